@@ -1,0 +1,1 @@
+"""Check the tables of papers on object detection in aerial images."""

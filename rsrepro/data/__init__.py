@@ -1,0 +1,1 @@
+"""Labelled images: where they come from, and how a network sees them."""

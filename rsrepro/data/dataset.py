@@ -1,0 +1,95 @@
+"""The one record for a labelled image, and a data set of them."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from rsrepro.boxes.corners import to_rectangles
+from rsrepro.data.images import read_image
+from rsrepro.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImage:
+    """An image and its objects: corners (N, 4, 2) as labelled, class names and difficult flags.
+
+    `source` is a file, a function that draws the image, or None for labels on their own.
+    `skipped` counts the boxes of zero area that the label file held.
+    """
+
+    name: str
+    corners: np.ndarray
+    classes: tuple[str, ...]
+    difficult: np.ndarray
+    source: Path | Callable[[], np.ndarray] | None = None
+    skipped: int = 0
+
+    def pixels(self) -> np.ndarray:
+        """(H, W, 3) RGB bytes."""
+        if self.source is None:
+            raise InputError(f"{self.name} has labels but no image. Give the whole data set.")
+        return read_image(self.source) if isinstance(self.source, Path) else self.source()
+
+    @cached_property
+    def rectangles(self) -> np.ndarray:
+        """(N, 5): what training uses. Scoring uses the corners."""
+        return to_rectangles(self.corners)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for copies of one image. A drawn image is known by its name."""
+        content = self.source.read_bytes() if isinstance(self.source, Path) else self.name.encode()
+        return hashlib.sha256(content).hexdigest()
+
+    def labels(self, classes: Sequence[str]) -> np.ndarray:
+        """(N,): the index of each object's class in `classes`."""
+        return np.array([classes.index(name) for name in self.classes], dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Named splits of labelled images.
+
+    `whole` says that this is a published set, complete, with its official split. `notes` are
+    sentences for the report about anything that was left out.
+    """
+
+    name: str
+    splits: dict[str, list[LabelledImage]] = field(repr=False)
+    whole: bool = False
+    notes: tuple[str, ...] = ()
+
+    def split(self, name: str) -> list[LabelledImage]:
+        if not self.splits.get(name):
+            present = ", ".join(key for key, images in self.splits.items() if images) or "none"
+            raise InputError(
+                f"{self.name} has no images in a split named {name!r}. Its splits: {present}. "
+                "Name one of those, or add the split's list under ImageSets."
+            )
+        return self.splits[name]
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        images = (image for split in self.splits.values() for image in split)
+        return tuple(sorted({name for image in images for name in image.classes}))
+
+    def rectangles(self, split: str) -> np.ndarray:
+        """(N, 5): every object of a split."""
+        return np.concatenate([image.rectangles for image in self.split(split)])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any image, label or split that a run uses, and not with its folder."""
+        total = hashlib.sha256()
+        for split in ("train", "test"):
+            for image in self.split(split):
+                # Rounded, since the last bit of a sine differs between processors.
+                corners = (image.corners.round(3) + 0.0).tolist()
+                facts = [split, image.digest, image.classes, corners, image.difficult.tolist()]
+                total.update(json.dumps(facts).encode())
+        return total.hexdigest()[:16]

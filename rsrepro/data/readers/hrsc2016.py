@@ -1,0 +1,41 @@
+"""HRSC2016 (Liu et al., 2017), read as one class, which is how VR-CenterNet scores it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rsrepro.boxes.corners import to_corners
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.readers.common import Label, child, labelled_image, listed_dataset
+from rsrepro.data.readers.xml_tree import Tag, read_xml
+
+ROOT_TAG = "HRSC_Image"
+_OFFICIAL_SIZES = [(617, 444), (626, 444)]  # Two editions are in circulation.
+
+
+def parse(root: Tag) -> LabelledImage:
+    labels = []
+    for ships in root.all("HRSC_Objects"):
+        for tag in ships.all("HRSC_Object"):
+            rectangle = [tag.number(f"mbox_{part}") for part in ("cx", "cy", "w", "h", "ang")]
+            corners = to_corners(np.array([rectangle])).ravel().tolist()
+            labels.append(Label(corners, "ship", tag.flag("difficult")))
+    return labelled_image(root.path.stem, labels)
+
+
+def read(folder: Path) -> Dataset | None:
+    images = child(folder, "FullDataSet", "AllImages")
+    labels = child(folder, "FullDataSet", "Annotations")
+    if not (images and labels):
+        return None
+    lists = child(folder, "ImageSets")
+    dataset = listed_dataset(
+        "hrsc2016", images, labels, lists, lambda path: parse(read_xml(path, ROOT_TAG))
+    )
+    splits = dataset.splits
+    if "trainval" not in splits and "train" in splits and "val" in splits:
+        by_name = {image.name: image for image in splits["train"] + splits["val"]}
+        splits = splits | {"train": [by_name[name] for name in sorted(by_name)]}
+    sizes = tuple(len(splits.get(split, [])) for split in ("train", "test"))
+    return replace(dataset, splits=splits, whole=sizes in _OFFICIAL_SIZES)

@@ -1,0 +1,49 @@
+"""Keeping training and test images apart."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rsrepro.data.dataset import Dataset, LabelledImage
+
+VALIDATION_SHARE = 0.2
+
+
+def without_leaks(dataset: Dataset) -> Dataset:
+    """Drop each training image that has a copy among the test images."""
+    tested = {image.digest for image in dataset.split("test")}
+    train = [image for image in dataset.split("train") if image.digest not in tested]
+    dropped = len(dataset.split("train")) - len(train)
+    if not dropped:
+        return dataset
+    note = f"Training images dropped because the test split holds a copy: {dropped}."
+    return replace(dataset, splits=dataset.splits | {"train": train}, notes=(*dataset.notes, note))
+
+
+def for_validation(dataset: Dataset) -> Dataset:
+    """A data set for choosing settings, whose test split is a part of the training split.
+
+    That part is the official validation list or, without one, a fifth chosen by the images'
+    content, which is the same on every machine and keeps copies together.
+    """
+    train = dataset.split("train")
+    held_out = dataset.splits.get("val") or [
+        image for image in train if int(image.digest[:8], 16) < VALIDATION_SHARE * 16**8
+    ]
+    digests = {image.digest for image in held_out}
+    splits = {"train": [image for image in train if image.digest not in digests], "test": held_out}
+    note = "Scores are on a validation part of the training split, not on the test split."
+    return Dataset(f"{dataset.name}_validation", splits, notes=(*dataset.notes, note))
+
+
+def sample(dataset: Dataset, train: int, test: int) -> Dataset:
+    """At most so many images of each split, evenly spaced through it."""
+
+    def spaced(images: list[LabelledImage], count: int) -> list[LabelledImage]:
+        return [images[i] for i in np.unique(np.linspace(0, len(images) - 1, count).astype(int))]
+
+    splits = {
+        "train": spaced(dataset.split("train"), train),
+        "test": spaced(dataset.split("test"), test),
+    }
+    return Dataset(dataset.name, splits, notes=(*dataset.notes, "Only a sample of it was used."))

@@ -1,0 +1,1 @@
+"""Scores. Imports no torch, so that scoring files starts quickly."""

@@ -1,0 +1,1 @@
+"""Networks. A frozen dataclass describes each one, and its `build` makes the module."""

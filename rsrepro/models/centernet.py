@@ -1,0 +1,143 @@
+"""CenterNet (Zhou et al., 2019): a heatmap of centres, and a box regressed at each one."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d, pad
+
+from rsrepro.boxes.corners import to_rectangles
+from rsrepro.boxes.detections import Detections
+from rsrepro.data.views import View
+from rsrepro.errors import InputError
+from rsrepro.losses.focal import HeatmapFocalLoss
+from rsrepro.models.detector import Detector
+from rsrepro.models.dla import DLAs
+from rsrepro.models.heatmap import GaussianHeatmap
+
+
+class BoxCode(Protocol):
+    """How boxes become numbers. All lengths are in cells, from the corner of the centre's cell."""
+
+    @property
+    def heads(self) -> Mapping[str, int]:
+        """The name and width of each head."""
+
+    def encode(self, rectangles: np.ndarray) -> np.ndarray:
+        """(N, 5) → one row of targets for each object."""
+
+    def losses(self, outputs: dict[str, Tensor], codes: Tensor) -> dict[str, Tensor]:
+        """Named, weighted losses from each head's (N, width) output."""
+
+    def decode(self, outputs: dict[str, Tensor]) -> np.ndarray:
+        """The heads' outputs → (N, 4, 2) corners."""
+
+
+@dataclass(frozen=True)
+class CenterNet:
+    code: BoxCode
+    backbone: DLAs = field(default_factory=DLAs)
+    head_width: int = 256
+    heatmap: GaussianHeatmap = field(default_factory=GaussianHeatmap)
+    heatmap_loss: HeatmapFocalLoss = field(default_factory=HeatmapFocalLoss)
+
+    @property
+    def imagenet_weights(self) -> str:
+        return self.backbone.imagenet_weights
+
+    def check_input(self, size: int, batch: int) -> None:
+        stride = self.backbone.deepest_stride
+        if size % stride:
+            raise InputError(f"The input size is {size}. Make it a multiple of {stride}.")
+        if batch * (size // stride) ** 2 < 2:
+            raise InputError("BatchNorm would see a single value. Raise the batch or input size.")
+
+    def build(self, classes: int) -> Detector:
+        return CenterNetDetector(self, classes)
+
+    def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
+        """The heatmaps and, for every object, its (image, row, column) and its code."""
+        side = len(crops[0].pixels) // self.backbone.stride
+        corners = np.concatenate([crop.corners for crop in crops])
+        owners = np.repeat(np.arange(len(crops)), [len(crop.labels) for crop in crops])
+        rectangles = to_rectangles(corners / self.backbone.stride)
+        # A centre just inside the crop can move outside as its corners become a rectangle.
+        rectangles[:, :2] = rectangles[:, :2].clip(0, side - 1e-6)
+        heatmaps = np.zeros((len(crops), classes, side, side), dtype=np.float32)
+        for index, crop in enumerate(crops):
+            self.heatmap.draw(heatmaps[index], rectangles[owners == index], crop.labels)
+        cells = rectangles[:, :2].astype(np.int64)
+        rectangles[:, :2] -= cells
+        return {
+            "heatmaps": torch.from_numpy(heatmaps),
+            "places": torch.from_numpy(np.column_stack([owners, cells[:, ::-1]])),
+            "codes": torch.from_numpy(self.code.encode(rectangles)).float(),
+        }
+
+
+class _Logits(nn.Conv2d):
+    # A first guess of 1% keeps the background from swamping the early steps.
+    first_bias = math.log(0.01 / 0.99)
+
+
+class CenterNetDetector(Detector):
+    """Every head is a 3×3 convolution, a ReLU and a 1×1 convolution.
+
+    Box heads are read only at centres, so they run only there, as linear layers over the 3×3
+    patch. That is the same function at a fraction of the cost, and cheap enough for fp32.
+    """
+
+    def __init__(self, config: CenterNet, classes: int) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone, self.decoder = config.backbone.build()
+        channels, width = config.backbone.channels, config.head_width
+        self.heatmap_head = nn.Sequential(
+            nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True), _Logits(width, classes, 1)
+        )
+        self.box_heads = nn.ModuleDict(
+            {
+                name: nn.Sequential(nn.Linear(9 * channels, width), nn.ReLU(), nn.Linear(width, n))
+                for name, n in config.code.heads.items()
+            }
+        )
+
+    def features(self, images: Tensor) -> Tensor:
+        """(B, H, W, 3) bytes → the (B, C, H/4, W/4) map that the heads read."""
+        return self.decoder(self.backbone(self.normalise(images)))
+
+    def boxes_at(self, features: Tensor, places: Tensor) -> dict[str, Tensor]:
+        """Each box head's output at (N, 3) places: image, row, column."""
+        padded = pad(features.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+        _, height, width, channels = padded.shape
+        steps = torch.arange(3, device=places.device)
+        first = (places[:, 0] * height + places[:, 1]) * width + places[:, 2]
+        rows = first[:, None] + (steps[:, None] * width + steps).flatten()
+        # Unlike plain indexing, index_select sums its gradients in a fixed order on the CPU.
+        patches = padded.flatten(0, 2).index_select(0, rows.flatten()).view(-1, 9 * channels)
+        with torch.autocast(features.device.type, enabled=False):
+            return {name: head(patches.float()) for name, head in self.box_heads.items()}
+
+    def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        features, places = self.features(images), targets["places"]
+        logits = self.heatmap_head(features)
+        return {
+            "heatmap": self.config.heatmap_loss(logits, targets["heatmaps"], len(places)),
+            **self.config.code.losses(self.boxes_at(features, places), targets["codes"]),
+        }
+
+    def detect(self, images: Tensor, min_score: float) -> list[Detections]:
+        features = self.features(images)
+        logits = self.heatmap_head(features).float()
+        scores = logits.sigmoid()
+        is_peak = (logits == max_pool2d(logits, 3, stride=1, padding=1)) & (scores > min_score)
+        peaks = is_peak.nonzero()
+        corners = self.config.code.decode(self.boxes_at(features, peaks[:, [0, 2, 3]]))
+        owners, labels, rows, columns = peaks.cpu().numpy().T
+        corners = (corners + np.column_stack([columns, rows])[:, None]) * self.config.backbone.stride
+        found = Detections(corners, scores[is_peak].cpu().double().numpy(), labels)
+        return [found[owners == index] for index in range(len(images))]

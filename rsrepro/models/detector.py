@@ -1,0 +1,55 @@
+"""What the training loop and the scorer ask of any detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from rsrepro.boxes.detections import Detections
+from rsrepro.data.views import View
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Detector(nn.Module, ABC):
+    """Images are (B, H, W, 3) RGB bytes. Pretrained weights go into `backbone`."""
+
+    backbone: nn.Module
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(_IMAGENET_MEAN), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(_IMAGENET_STD), persistent=False)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """(B, H, W, 3) bytes → (B, 3, H, W) floats, already channels-last in memory."""
+        return ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    @abstractmethod
+    def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Named losses, already weighted: training minimises their sum."""
+
+    @abstractmethod
+    def detect(self, images: Tensor, min_score: float) -> list[Detections]:
+        """Each image's boxes above `min_score`, before NMS."""
+
+
+class DetectorConfig(Protocol):
+    """A frozen dataclass that describes a detector."""
+
+    @property
+    def imagenet_weights(self) -> str:
+        """timm's name for the backbone's pretrained weights."""
+
+    def check_input(self, size: int, batch: int) -> None:
+        """Raise InputError if the network cannot train on such batches."""
+
+    def build(self, classes: int) -> Detector: ...
+
+    def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
+        """What `Detector.forward` needs for a batch. Runs on the CPU, in the loader."""

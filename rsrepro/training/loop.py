@@ -1,0 +1,114 @@
+"""The one training loop."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from rsrepro.data.views import Crops
+from rsrepro.errors import InputError
+from rsrepro.models.detector import Detector
+from rsrepro.training import checkpoint
+from rsrepro.training.arm import Arm
+from rsrepro.training.checkpoint import Progress
+from rsrepro.training.hardware import Hardware
+
+CHECKPOINT_SECONDS = 20.0
+_CHECK_SECONDS = 1.0  # Reading a loss makes a GPU wait, so it is not done at every step.
+_BAR = "{desc}: {percentage:3.0f}% of {total} steps, {remaining} left{postfix}"
+
+
+class OutOfTimeError(Exception):
+    """The time limit has passed, and all work so far is saved."""
+
+
+@dataclass(frozen=True)
+class Batches(Dataset):
+    """Item `step` is that step's images and targets, so resuming needs no loader state."""
+
+    crops: Crops
+    arm: Arm
+    seed: int
+    classes: int
+
+    def __getitem__(self, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        crops = self.crops.batch(self.seed, step, self.arm.schedule.batch)
+        images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
+        return images, self.arm.detector.targets(crops, self.classes)
+
+
+def train(
+    model: Detector, batches: Batches, hardware: Hardware, path: Path, deadline: float = math.inf
+) -> Progress:
+    """Train `model`, going on from the checkpoint at `path` if there is one.
+
+    `deadline` is a `time.time()` after which the loop saves and raises OutOfTimeError.
+    """
+    schedule, device = batches.arm.schedule, hardware.device
+    title = f"{batches.arm.name}, seed {batches.seed}"
+    optimiser = torch.optim.AdamW(
+        model.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    progress = Progress()
+    if path.exists():
+        progress = checkpoint.load(path, model, optimiser)
+        print(f"{title}: resuming at step {progress.step} of {schedule.steps}", flush=True)
+
+    on_gpu = device.type == "cuda"
+    loader = DataLoader(
+        batches,
+        batch_size=None,
+        sampler=range(progress.step, schedule.steps),
+        num_workers=min(torch.get_num_threads(), 12) if on_gpu else 0,
+        pin_memory=on_gpu,
+    )
+    model.train()
+    checked = saved = time.time()
+    started = time.perf_counter() - progress.seconds
+    with tqdm(desc=title, total=schedule.steps, initial=progress.step, bar_format=_BAR) as bar:
+        for step, (images, targets) in enumerate(loader, start=progress.step):
+            # Layers that draw random numbers must draw the same ones after a resume.
+            torch.manual_seed(batches.seed * schedule.steps + step)
+            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            targets = {name: value.to(device, non_blocking=True) for name, value in targets.items()}
+            with hardware.autocast():
+                losses = model(images.to(device, non_blocking=True), targets)
+            torch.stack(list(losses.values())).sum().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+
+            for name, loss in losses.items():
+                if name not in progress.losses:
+                    progress.losses[name] = torch.zeros(schedule.steps, device=device)
+                progress.losses[name][step] = loss.detach()
+            progress.step, progress.seconds = step + 1, time.perf_counter() - started
+
+            now, finished = time.time(), progress.step == schedule.steps
+            must_save = finished or now > deadline or now - saved > CHECKPOINT_SECONDS
+            if must_save or now - checked > _CHECK_SECONDS:
+                bar.set_postfix_str(f"loss {_recent_loss(progress, title):.2f}", refresh=False)
+                bar.update(progress.step - bar.n)
+                checked = now
+            if must_save:
+                checkpoint.save(path, model, None if finished else optimiser, progress)
+                saved = now
+            if now > deadline and not finished:
+                raise OutOfTimeError
+    return progress
+
+
+def _recent_loss(progress: Progress, title: str) -> float:
+    """The mean total loss of the last steps. Stops the run if any loss has not been finite."""
+    history = torch.stack(list(progress.losses.values()), dim=1)[: progress.step].cpu()
+    for step, term in (~history.isfinite()).nonzero().tolist():
+        raise InputError(
+            f"{title}: the {list(progress.losses)[term]} loss became {history[step, term]} at "
+            f"step {step + 1}. Lower the learning rate, or check that loss and its weight."
+        )
+    return history[-20:].sum(dim=1).mean().item()
