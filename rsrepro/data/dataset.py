@@ -56,13 +56,17 @@ class Dataset:
     """Named splits of labelled images.
 
     `whole` says that this is a published set, complete, with its official split. `notes` are
-    sentences for the report about anything that was left out.
+    sentences for the report about anything that was left out. `label_offset` is what to add to a
+    label's x and y to reach the pixels that it means: training adds it and detection takes it off
+    again, so scores are always against the corners as labelled.
     """
 
     name: str
     splits: dict[str, list[LabelledImage]] = field(repr=False)
     whole: bool = False
+    generated: bool = False
     notes: tuple[str, ...] = ()
+    label_offset: float = 0.0
 
     def split(self, name: str) -> list[LabelledImage]:
         if not self.splits.get(name):
@@ -85,7 +89,7 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any image, label or split that a run uses, and not with its folder."""
-        total = hashlib.sha256()
+        total = hashlib.sha256(str(self.label_offset).encode())
         for split in ("train", "test"):
             for image in self.split(split):
                 # Rounded, since the last bit of a sine differs between processors.

@@ -33,7 +33,7 @@ def for_validation(dataset: Dataset) -> Dataset:
     digests = {image.digest for image in held_out}
     splits = {"train": [image for image in train if image.digest not in digests], "test": held_out}
     note = "Scores are on a validation part of the training split, not on the test split."
-    return Dataset(f"{dataset.name}_validation", splits, notes=(*dataset.notes, note))
+    return _part(replace(dataset, name=f"{dataset.name}_validation"), splits, note)
 
 
 def sample(dataset: Dataset, train: int, test: int) -> Dataset:
@@ -46,4 +46,8 @@ def sample(dataset: Dataset, train: int, test: int) -> Dataset:
         "train": spaced(dataset.split("train"), train),
         "test": spaced(dataset.split("test"), test),
     }
-    return Dataset(dataset.name, splits, notes=(*dataset.notes, "Only a sample of it was used."))
+    return _part(dataset, splits, "Only a sample of the images was used.")
+
+
+def _part(dataset: Dataset, splits: dict[str, list[LabelledImage]], note: str) -> Dataset:
+    return replace(dataset, splits=splits, whole=False, notes=(*dataset.notes, note))

@@ -1,13 +1,12 @@
 """How a network sees images: their scale, random training crops, and test tiles."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from rsrepro.boxes.corners import transform
-from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.dataset import Dataset
 from rsrepro.errors import InputError
 
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -25,9 +24,10 @@ class Views:
     zoom: float | None = None  # Applied to every image. None fits its long side to `size`.
     rescale: tuple[float, float] = (0.75, 1.33)
     near_objects: float = 0.0  # The share of crops that are placed on an object.
+    near_clutter: float = 0.0  # The share placed by local contrast, where false alarms arise.
     flips_and_turns: bool = True
     colour_jitter: float = 0.2
-    tile_overlap: float = 0.5  # Of `size`, where a zoomed test image needs several tiles.
+    tile_overlap: float = 0.25  # Of `size`, where a zoomed test image needs several tiles.
 
     def __post_init__(self) -> None:
         if self.size < 1 or min(self.rescale) <= 0 or (self.zoom is not None and self.zoom <= 0):
@@ -56,19 +56,20 @@ class View:
 class Crops:
     """Training crops. Each image is decoded once, and a batch depends on (seed, step) alone."""
 
-    def __init__(
-        self, images: Sequence[LabelledImage], classes: Sequence[str], views: Views
-    ) -> None:
+    def __init__(self, dataset: Dataset, views: Views) -> None:
         self.views = views
         self.scenes = []
-        for image in images:
+        for image in dataset.split("train"):
             pixels, factors = views.zoomed(image.pixels())
-            self.scenes.append(View(pixels, image.corners * factors, image.labels(classes)))
+            corners = (image.corners + dataset.label_offset) * factors
+            self.scenes.append(View(pixels, corners, image.labels(dataset.classes)))
+        if views.near_clutter:
+            self._cell = max(views.size // 4, 1)
+            self._clutter = [_clutter(scene.pixels, self._cell) for scene in self.scenes]
+            self._scene_clutter = np.cumsum([cells[-1, -1] for cells in self._clutter])
         self._objects = [
             (scene, centre) for scene in self.scenes for centre in scene.corners.mean(axis=1)
         ]
-        if not self._objects:
-            raise InputError("The training images hold no objects. Check their label files.")
 
     def batch(self, seed: int, step: int, count: int) -> list[View]:
         rng = np.random.default_rng([seed, step])
@@ -78,9 +79,15 @@ class Crops:
         views = self.views
         scale = np.exp(rng.uniform(*np.log(views.rescale)))
         window = views.size / scale
-        if rng.random() < views.near_objects:
+        kind = rng.random()
+        if kind < views.near_objects:
             scene, centre = self._objects[rng.integers(len(self._objects))]
             centre = centre + rng.uniform(-0.4, 0.4, 2) * window
+        elif kind < views.near_objects + views.near_clutter:
+            index = _draw(self._scene_clutter, rng)
+            scene, cells = self.scenes[index], self._clutter[index]
+            row, column = divmod(_draw(cells.ravel(), rng), cells.shape[1])
+            centre = (rng.random(2) + np.array([column, row])) * self._cell
         else:
             scene = self.scenes[rng.integers(len(self.scenes))]
             extent = np.array(scene.pixels.shape[1::-1])
@@ -95,6 +102,18 @@ class Crops:
         inside = ((middles >= 0) & (middles < views.size)).all(axis=1)
         pixels = _jitter(_warp(scene.pixels, affine, views.size), views.colour_jitter, rng)
         return View(pixels, corners[inside], scene.labels[inside])
+
+
+def _clutter(pixels: np.ndarray, cell: int) -> np.ndarray:
+    """The variance of brightness in each cell of a grid, as a running total in reading order."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grid = np.maximum(np.array(grey.shape[::-1]) // cell, 1).tolist()
+    mean, square = (cv2.resize(x, grid, interpolation=cv2.INTER_AREA) for x in (grey, grey**2))
+    return np.maximum(square - mean**2, 1).cumsum(dtype=float).reshape(mean.shape)
+
+
+def _draw(running_total: np.ndarray, rng: np.random.Generator) -> int:
+    return int(np.searchsorted(running_total, rng.random() * running_total[-1]))
 
 
 def _warp(pixels: np.ndarray, affine: np.ndarray, size: int) -> np.ndarray:

@@ -17,7 +17,7 @@ _ASPECT_EDGES = (1, 2, 3, 4, 6, 8, np.inf)
 
 
 def resample_weights(images: int, count: int = RESAMPLES) -> np.ndarray:
-    """(count, images): how often each bootstrap resample draws each image; the same for all runs."""
+    """(count, images): how often each bootstrap resample draws each image, for every run."""
     # Unlike Generator, RandomState promises the same stream in every NumPy version.
     return np.random.RandomState(0).multinomial(images, np.full(images, 1 / images), size=count)
 

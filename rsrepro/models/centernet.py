@@ -97,7 +97,9 @@ class CenterNetDetector(Detector):
         self.backbone, self.decoder = config.backbone.build()
         channels, width = config.backbone.channels, config.head_width
         self.heatmap_head = nn.Sequential(
-            nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True), _Logits(width, classes, 1)
+            nn.Conv2d(channels, width, 3, padding=1),
+            nn.ReLU(inplace=True),
+            _Logits(width, classes, 1),
         )
         self.box_heads = nn.ModuleDict(
             {
@@ -138,6 +140,8 @@ class CenterNetDetector(Detector):
         peaks = is_peak.nonzero()
         corners = self.config.code.decode(self.boxes_at(features, peaks[:, [0, 2, 3]]))
         owners, labels, rows, columns = peaks.cpu().numpy().T
-        corners = (corners + np.column_stack([columns, rows])[:, None]) * self.config.backbone.stride
+        corners = (
+            corners + np.column_stack([columns, rows])[:, None]
+        ) * self.config.backbone.stride
         found = Detections(corners, scores[is_peak].cpu().double().numpy(), labels)
         return [found[owners == index] for index in range(len(images))]

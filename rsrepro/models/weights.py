@@ -55,7 +55,14 @@ def load_backbone(backbone: nn.Module, path: Path) -> None:
         raise InputError(
             f"{path}: it has no tensor {error}. Give timm's weights for this backbone."
         ) from None
-    except (SafetensorError, pickle.UnpicklingError, EOFError, RuntimeError, LookupError, TypeError):
+    except (
+        SafetensorError,
+        pickle.UnpicklingError,
+        EOFError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+    ):
         raise InputError(
             f"{path}: not a plain state dict of this backbone's shapes. "
             "Give timm's model.safetensors for it."

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from rsrepro.data.views import Crops
-from rsrepro.errors import InputError
+from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.models.detector import Detector
 from rsrepro.training import checkpoint
 from rsrepro.training.arm import Arm
@@ -22,10 +22,6 @@ from rsrepro.training.hardware import Hardware
 CHECKPOINT_SECONDS = 20.0
 _CHECK_SECONDS = 1.0  # Reading a loss makes a GPU wait, so it is not done at every step.
 _BAR = "{desc}: {percentage:3.0f}% of {total} steps, {remaining} left{postfix}"
-
-
-class OutOfTimeError(Exception):
-    """The time limit has passed, and all work so far is saved."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ _PIXELS_AT_ONCE = 2**19
 
 
 def predict(
-    model: Detector, arm: Arm, images: Iterable[np.ndarray], hardware: Hardware
+    model: Detector, arm: Arm, images: Iterable[np.ndarray], hardware: Hardware, label_offset: float = 0
 ) -> Iterator[Detections]:
-    """Each image's detections in its own pixels, with tiles merged."""
+    """Each image's detections in the frame of its labels, with tiles merged."""
     model.eval()
     views = arm.views
     batch = max(_PIXELS_AT_ONCE // views.size**2, 1)
@@ -34,4 +34,4 @@ def predict(
                 outputs = model.detect(inputs.to(hardware.device), arm.testing.min_score)
             parts += [tile.own(found) for tile, found in zip(group, outputs, strict=True)]
         found = nms(Detections.join(parts), arm.testing.nms_iou)
-        yield replace(found, corners=found.corners / factors)
+        yield replace(found, corners=found.corners / factors - label_offset)

@@ -73,6 +73,10 @@ def number(text: str, path: Path, line: int) -> float:
     return value
 
 
+def numbers(fields: Sequence[str], path: Path, line: int) -> list[float]:
+    return [number(text, path, line) for text in fields]
+
+
 def class_name(text: str) -> str:
     """One spelling for a class, wherever it is read."""
     return text.strip().lower()
@@ -98,8 +102,8 @@ def skipped_note(images: Iterable[LabelledImage]) -> list[str]:
 
 def listed_dataset(
     name: str,
-    image_folder: Path,
-    label_folder: Path,
+    image_folder: Path | None,
+    label_folder: Path | None,
     list_folder: Path | None,
     read_labels: Callable[[Path], LabelledImage],
 ) -> Dataset:
@@ -115,7 +119,7 @@ def listed_dataset(
     } or {"all": sorted(image_files)}
     for stem in sorted(label_files.keys() - image_files.keys()):
         raise InputError(
-            f"{label_files[stem]}: no image of that name is in {image_folder}. "
+            f"{label_files[stem]}: the data set has no image of that name. "
             "Add the image, or remove the label file."
         )
     if "trainval" in lists:

@@ -24,14 +24,17 @@ def parse(root: Tag) -> LabelledImage:
     return labelled_image(root.path.stem, labels)
 
 
-def read(folder: Path) -> Dataset | None:
-    images = child(folder, "FullDataSet", "AllImages")
-    labels = child(folder, "FullDataSet", "Annotations")
-    if not (images and labels):
-        return None
-    lists = child(folder, "ImageSets")
+def recognise(folder: Path) -> bool:
+    return child(folder, "FullDataSet", "Annotations") is not None
+
+
+def read(folder: Path) -> Dataset:
     dataset = listed_dataset(
-        "hrsc2016", images, labels, lists, lambda path: parse(read_xml(path, ROOT_TAG))
+        "hrsc2016",
+        child(folder, "FullDataSet", "AllImages"),
+        child(folder, "FullDataSet", "Annotations"),
+        child(folder, "ImageSets"),
+        lambda path: parse(read_xml(path, ROOT_TAG)),
     )
     splits = dataset.splits
     if "trainval" not in splits and "train" in splits and "val" in splits:

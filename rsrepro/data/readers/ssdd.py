@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers.common import Label, child, labelled_image, listed_dataset
+from rsrepro.data.readers.common import Label, child, files_by_stem, labelled_image, listed_dataset
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
 ROOT_TAG = "annotation"
 _OFFICIAL_SIZES = (928, 232)
+# Its small training ships lie on average 0.6 px right of and 1.2 px below their boxes, as if the
+# corners were pixel indices rounded down. Flips would turn that into noise and a bias.
+_LABEL_OFFSET = 1.0
 
 
 def parse(root: Tag) -> LabelledImage:
@@ -21,14 +24,24 @@ def parse(root: Tag) -> LabelledImage:
     return labelled_image(root.path.stem, labels)
 
 
-def read(folder: Path) -> Dataset | None:
-    images, labels = child(folder, "JPEGImages"), child(folder, "Annotations")
-    if not (images and labels):
-        return None
-    lists = child(folder, "ImageSets", "Main")
-    dataset = listed_dataset("ssdd", images, labels, lists, lambda p: parse(read_xml(p, ROOT_TAG)))
+def recognise(folder: Path) -> bool:
+    """SSDD's download also holds horizontal and segmented labels, in folders laid out alike."""
+    if not child(folder, "JPEGImages"):
+        return False
+    labels = files_by_stem(child(folder, "Annotations"), [".xml"]).values()
+    return any(b"rotated_bndbox" in path.read_bytes() for path in labels)
+
+
+def read(folder: Path) -> Dataset:
+    dataset = listed_dataset(
+        "ssdd",
+        child(folder, "JPEGImages"),
+        child(folder, "Annotations"),
+        child(folder, "ImageSets", "Main"),
+        lambda path: parse(read_xml(path, ROOT_TAG)),
+    )
     sizes = tuple(len(dataset.splits.get(split, [])) for split in ("train", "test"))
-    whole = sizes == _OFFICIAL_SIZES and dataset.classes == ("ship",)
+    if sizes == _OFFICIAL_SIZES and dataset.classes == ("ship",):
+        return replace(dataset, whole=True, label_offset=_LABEL_OFFSET)
     # A user's own set in this layout must not overwrite SSDD's results.
-    own_name = folder.resolve().name
-    return replace(dataset, name="ssdd" if whole else own_name, whole=whole)
+    return replace(dataset, name=folder.resolve().name)

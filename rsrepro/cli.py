@@ -1,0 +1,140 @@
+"""The `rsrepro` command. Each subcommand imports what it needs, so that the rest start quickly."""
+
+import json
+import os
+import sys
+import zipfile
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rsrepro import notebook
+from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.files import replacing
+from rsrepro.settings import Settings, project_path
+
+app = typer.Typer(
+    help="Check the tables of papers on object detection in aerial images.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class DifficultRule(StrEnum):
+    ignore = "ignore"
+    count_ = "count"
+
+
+def _option(metavar: str, text: str) -> typer.models.OptionInfo:
+    return Option(metavar=metavar, help=text)
+
+
+@app.command()
+def run(
+    target: Annotated[str, Argument(help=f"One of: {', '.join(notebook.TARGETS)}.")],
+    data: Annotated[
+        str | None, _option("DIR", "A data set, or a folder of several. Default: data/.")
+    ] = None,
+    scale: Annotated[str, _option("NAME", "smoke, laptop or paper.")] = "laptop",
+    seeds: Annotated[
+        str | None, _option('"0 1 2"', "Default: three on real data, one for a demo.")
+    ] = None,
+    arms: Annotated[str | None, _option('"NAME ..."', "Default: all of them.")] = None,
+    device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
+    weights: Annotated[
+        str | None, _option("FILE|none", "Backbone weights. Default: ImageNet at paper scale only.")
+    ] = None,
+    results: Annotated[str, _option("DIR", "For records and reports.")] = "results",
+    runs: Annotated[str, _option("DIR", "For weights and executed notebooks.")] = "runs",
+    validate: Annotated[
+        bool, Option("--validate", help="Score on a part of the training split, to tune on.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, _option("SECONDS", "Save and stop after this long. Run again to go on.")
+    ] = None,
+    direct: Annotated[
+        bool, Option("--direct", help="Run the notebook's code cells without Jupyter.")
+    ] = False,
+    pack: Annotated[
+        Path | None, _option("FILE.zip", "Also pack the target's records into one file.")
+    ] = None,
+) -> None:
+    """Train what a table compares, and report how far its claims hold."""
+    path = notebook.find(target)
+    settings = Settings(
+        scale, data, seeds, arms, device, weights, results, runs, validate, time_limit
+    )
+    if not direct and not (find_spec("papermill") and find_spec("ipykernel")):
+        raise InputError("papermill and ipykernel are not both installed. Add --direct.")
+    # A log keeps every redraw of a progress line, so it gets few of them.
+    os.environ.setdefault("TQDM_MININTERVAL", "1" if sys.stderr.isatty() else "15")
+    try:
+        (notebook.run_directly if direct else notebook.run_with_papermill)(path, settings)
+    except OutOfTimeError:
+        print("Stopped at the time limit, with the work saved. Run the same command to go on.")
+    if pack:
+        _pack(project_path(results), target, pack)
+
+
+def _pack(results: Path, target: str, path: Path) -> None:
+    records = sorted(results.glob(f"{target}/*/[!.]*.json"))
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        for record in records:
+            archive.write(record, record.relative_to(results))
+    print(f"Packed {len(records)} records into {path}. Unzip it in results/, then `make report`.")
+
+
+@app.command()
+def report(
+    results: Annotated[str, _option("DIR", "The folder of records and reports.")] = "results",
+) -> None:
+    """Rebuild every page from the records, without data or weights."""
+    from rsrepro.report.publish import rebuild
+
+    for one in rebuild(project_path(results)):
+        print(one.folder / "README.md")
+    print(project_path(results) / "index.html")
+
+
+@app.command()
+def evaluate(
+    truth: Annotated[Path, Argument(help="A folder of label files, or a data set.")],
+    detections: Annotated[Path, Argument(help="A folder of Task1_<class>.txt files.")],
+    iou: Annotated[
+        list[float] | None, Option(help="A threshold; may be repeated. Default: 0.5 and 0.75.")
+    ] = None,
+    difficult: Annotated[
+        DifficultRule, Option(help="DOTA-v1.0 ignores difficult objects; v1.5 counts them.")
+    ] = DifficultRule.ignore,
+    split: Annotated[str | None, _option("NAME", "A data set's split. Default: test.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with APs as fractions.")] = False,
+) -> None:
+    """Score detections by polygon IoU, with 11-point (VOC07) and all-point AP."""
+    from rsrepro.metrics.evaluate import evaluate
+
+    scored = evaluate(truth, detections, iou or (0.5, 0.75), difficult.value, split)
+    if as_json:
+        print(json.dumps({"rows": scored.rows}))
+    else:
+        width = max(len(row["class"]) for row in scored.rows) + 2
+        print(f"{'class':{width}}{'IoU':>5}{'VOC07 AP %':>12}{'all-point AP %':>16}")
+        for row in scored.rows:
+            voc07, all_point = 100 * row["voc07"], 100 * row["all_point"]
+            print(f"{row['class']:{width}}{row['iou']:5g}{voc07:12.2f}{all_point:16.2f}")
+    print(*scored.notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
+
+
+def main() -> None:
+    os.environ["MPLBACKEND"] = "Agg"  # The command opens no windows.
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error}. Check the path, its permissions and the free disk space.")

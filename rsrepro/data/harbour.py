@@ -1,0 +1,163 @@
+"""Generated harbour scenes: the data that needs no download.
+
+Ships follow HRSC2016's training labels: about three to an image of some 1100 × 800 px, with a
+median length of 334 px and a median aspect of 6.2. They moor side by side along quays and piers
+or sail with wakes, among sheds and pontoons of the same shapes and colours.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import cv2
+import numpy as np
+
+from rsrepro.boxes.corners import to_corners
+from rsrepro.boxes.iou import paired_iou
+from rsrepro.data.dataset import Dataset, LabelledImage
+
+_QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
+_LENGTHS = (60, 102, 253, 334, 421, 628, 780)
+_ASPECTS = (2.3, 3.4, 4.8, 6.2, 7.3, 9.0, 10.5)
+# Outlines in a box's own frame, where its corners are (±1, ±1) and the bow points along +x.
+_BOX = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+_HALF_HULL = np.array([[-1, 0.7], [-0.7, 1], [0.35, 1], [0.75, 0.6]])
+_HULL = np.vstack([_HALF_HULL, [[1, 0]], _HALF_HULL[::-1] * [1, -1]])
+_WAKE = np.array([[0.8, 0], [-3, 2.5], [-1.2, 0], [-3, -2.5]])
+_SUBPIXEL_BITS = 4
+
+
+def harbour_dataset(train: int = 300, test: int = 100) -> Dataset:
+    splits = {
+        name: [Harbour.plan((part, index)).labelled(f"{name}{index:04}") for index in range(count)]
+        for part, (name, count) in enumerate([("train", train), ("test", test)])
+    }
+    return Dataset("generated", splits, generated=True)
+
+
+@dataclass
+class Harbour:
+    """A scene's plan. Every part is a rectangle: cx, cy, length, width, angle."""
+
+    seed: tuple[int, int]
+    extent: np.ndarray
+    land: np.ndarray
+    piers: list[np.ndarray] = field(default_factory=list)
+    decoys: list[np.ndarray] = field(default_factory=list)
+    moored: list[np.ndarray] = field(default_factory=list)
+    sailing: list[np.ndarray] = field(default_factory=list)
+
+    @classmethod
+    def plan(cls, seed: tuple[int, int]) -> Self:
+        rng = np.random.default_rng(seed)
+        extent = rng.integers([1000, 700], [1250, 880])
+        shore = rng.uniform(0, 2 * np.pi)
+        along, seaward = _axes(shore)
+        quay = extent / 2 - seaward * rng.uniform(150, 380)
+        scene = cls(seed, extent, np.array([*(quay - seaward * 1000), 4000, 2000, shore]))
+        for place in rng.choice([-400, -130, 130, 400], rng.integers(0, 3), replace=False):
+            length = rng.uniform(350, 750)
+            centre = quay + along * place + seaward * length / 2
+            scene.piers.append(np.array([*centre, length, rng.uniform(25, 60), shore + np.pi / 2]))
+        for _ in range(rng.integers(3, 9)):  # Sheds.
+            centre = quay + along * rng.uniform(-600, 600) - seaward * rng.uniform(70, 330)
+            scene.decoys.append(np.array([*centre, *_ship_sides(rng), shore]))
+
+        berths = [*scene.piers, np.array([*quay, 900, 0, shore])]
+        ships = min(rng.geometric(0.4), 12)
+        for _ in range(300):
+            if len(scene.moored + scene.sailing) >= ships:
+                break
+            if rng.random() < 0.2:
+                scene._add(scene.sailing, scene._afloat(rng))
+            else:
+                scene._moor(berths[rng.integers(len(berths))], rng)
+        for _ in range(4):  # Pontoons.
+            scene._add(scene.decoys, scene._afloat(rng))
+        return scene
+
+    def _afloat(self, rng: np.random.Generator) -> np.ndarray:
+        return np.array(
+            [*rng.uniform(0, self.extent), *_ship_sides(rng), rng.uniform(0, 2 * np.pi)]
+        )
+
+    def _moor(self, berth: np.ndarray, rng: np.random.Generator) -> None:
+        """Up to three ships of a kind, side by side."""
+        along, across = _axes(berth[4])
+        side, sides = rng.choice([-1, 1]), _ship_sides(rng)
+        distance, place = berth[3] / 2, rng.uniform(-0.3, 0.3) * berth[2]
+        for _ in range(rng.integers(1, 4)):
+            length, width = sides * rng.uniform(0.92, 1.08)
+            distance += width / 2 + rng.uniform(3, 8)
+            centre = berth[:2] + along * (place + rng.normal(0, 12)) + across * side * distance
+            heading = berth[4] + np.pi * rng.integers(2) + rng.normal(0, 0.006)
+            if not self._add(self.moored, np.array([*centre, length, width, heading])):
+                return
+            distance += width / 2
+
+    def _add(self, group: list[np.ndarray], rectangle: np.ndarray) -> bool:
+        """Add it if it lies in the frame and touches nothing."""
+        taken = to_corners(
+            np.array([self.land, *self.piers, *self.decoys, *self.moored, *self.sailing])
+        )
+        corners = to_corners(rectangle[None])
+        framed = ((corners >= 0) & (corners <= self.extent)).all()
+        if not framed or paired_iou(np.broadcast_to(corners, taken.shape), taken).max() > 1e-9:
+            return False
+        group.append(rectangle)
+        return True
+
+    def labelled(self, name: str) -> LabelledImage:
+        corners = to_corners(np.reshape(self.moored + self.sailing, (-1, 5)))
+        count = len(corners)
+        return LabelledImage(name, corners, ("ship",) * count, np.zeros(count, bool), self.draw)
+
+    def draw(self) -> np.ndarray:
+        rng = np.random.default_rng([*self.seed, 1])
+        width, height = self.extent
+
+        def texture(grain: int, spread: float) -> np.ndarray:
+            coarse = rng.normal(128, spread, (height // grain, width // grain)).clip(0, 255)
+            smooth = cv2.resize(coarse.astype(np.uint8), (width, height))
+            return cv2.cvtColor(smooth, cv2.COLOR_GRAY2RGB)
+
+        def paint(low: float, high: float) -> np.ndarray:
+            return rng.uniform(low, high) + rng.normal(0, 8, 3)
+
+        water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(105, 165)
+        pixels = np.tile(np.tile(water.astype(np.uint8), (width, 1)), (height, 1, 1))
+        for ship in self.sailing:
+            _fill(pixels, ship, _WAKE, water + rng.uniform(25, 80))
+        for ground in [self.land, *self.piers]:
+            _fill(pixels, ground, _BOX, concrete)
+        shadow = np.array([*rng.uniform(-6, 6, 2), 0, 0, 0])
+        for outline, bodies in [(_BOX, self.decoys), (_HULL, self.moored + self.sailing)]:
+            for body in bodies:
+                _fill(pixels, body + shadow, outline, water * 0.5)
+            for body in bodies:
+                deck = paint(85, 190)
+                _fill(pixels, body, outline, deck)
+                for _ in range(rng.integers(3, 10) if outline is _HULL else rng.integers(3)):
+                    fitting = _BOX * rng.uniform([0.02, 0.2], [0.15, 0.7])
+                    fitting[:, 0] += rng.uniform(-0.75, 0.45)
+                    _fill(pixels, body, fitting, deck * rng.uniform(0.55, 1.4))
+        for grain, spread in [(90, 9), (5, 6)]:
+            pixels = cv2.addWeighted(pixels, 1, texture(grain, spread), 1, -128)
+        return pixels
+
+
+def _ship_sides(rng: np.random.Generator) -> np.ndarray:
+    """Length and width. Longer ships tend to be more slender."""
+    rank = rng.random()
+    length = np.interp(rank, _QUANTILES, _LENGTHS)
+    aspect = np.interp(rank if rng.random() < 0.4 else rng.random(), _QUANTILES, _ASPECTS)
+    return np.array([length, length / aspect])
+
+
+def _axes(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+
+
+def _fill(pixels: np.ndarray, box: np.ndarray, outline: np.ndarray, colour: np.ndarray) -> None:
+    points = box[:2] + (outline * box[2:4] / 2) @ _axes(box[4]) - 0.5
+    fixed_point = np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
+    cv2.fillPoly(pixels, [fixed_point], colour.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)

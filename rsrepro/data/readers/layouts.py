@@ -1,0 +1,64 @@
+"""From a folder that a user names to the data set in it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.readers import dota, hrsc2016, ssdd
+from rsrepro.data.readers.common import child, entries, files_by_stem, skipped_note
+from rsrepro.data.readers.xml_tree import read_xml
+from rsrepro.errors import InputError
+
+LAYOUTS = {"hrsc2016": hrsc2016, "ssdd": ssdd}
+_EXPECTED = (
+    "HRSC2016 (FullDataSet/AllImages, FullDataSet/Annotations and ImageSets) or RBox-SSDD "
+    "(JPEGImages, Annotations with <rotated_bndbox>, and ImageSets/Main)"
+)
+_WRAPPER_DEPTH = 4  # data/Official-SSDD/Official-SSDD-OPEN/RBox_SSDD/voc_style
+
+
+def locate(folder: Path, depth: int = _WRAPPER_DEPTH) -> Iterator[tuple[str, Path]]:
+    """The layout and root of each data set in or below `folder`."""
+    for name, layout in LAYOUTS.items():
+        if layout.recognise(folder):
+            yield name, folder
+            return
+    for path in entries(folder) if depth else []:
+        if path.is_dir():
+            yield from locate(path, depth - 1)
+
+
+def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
+    """The data set in `folder`. Of several, the one whose layout comes first in `preferred`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder. Give one that holds {_EXPECTED}.")
+    found = list(locate(folder))
+    if not found:
+        raise InputError(f"{folder}: no data set found. Give a folder that holds {_EXPECTED}.")
+    for wanted in preferred:
+        if chosen := [(name, root) for name, root in found if name == wanted]:
+            found = chosen
+            break
+    if len(found) > 1:
+        roots = ", ".join(str(root) for _, root in found)
+        raise InputError(f"{folder} holds several data sets. Name one of them: {roots}.")
+    name, root = found[0]
+    return LAYOUTS[name].read(root)
+
+
+def read_truth(folder: Path) -> Dataset:
+    """A data set, or a folder of label files (DOTA text, HRSC2016 or SSDD XML) with no images."""
+    labels = child(folder, "labelTxt") or folder
+    is_dataset = any(layout.recognise(folder) for layout in LAYOUTS.values())
+    files = files_by_stem(labels, [".txt", ".xml"]) if labels.is_dir() and not is_dataset else {}
+    if not files:
+        return read_dataset(folder)
+    images = [_read_label_file(path) for path in files.values()]
+    return Dataset(str(labels), {"all": images}, notes=tuple(skipped_note(images)))
+
+
+def _read_label_file(path: Path) -> LabelledImage:
+    if path.suffix.lower() == ".txt":
+        return dota.read_labels(path)
+    root = read_xml(path, ssdd.ROOT_TAG, hrsc2016.ROOT_TAG)
+    return ssdd.parse(root) if root.name.lower() == ssdd.ROOT_TAG else hrsc2016.parse(root)

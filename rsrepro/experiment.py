@@ -1,0 +1,112 @@
+"""What a table's notebook calls: get the data, run the arms, publish the report."""
+
+import math
+import time
+from dataclasses import replace
+
+from matplotlib.figure import Figure
+
+from rsrepro.data.dataset import Dataset
+from rsrepro.data.readers.layouts import locate, read_dataset
+from rsrepro.data.splits import for_validation, sample, without_leaks
+from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.papers.claims import Table
+from rsrepro.report import pages, pictures, publish, style
+from rsrepro.report.report import Report, record_files
+from rsrepro.settings import Settings, project_path
+from rsrepro.training.arm import Arm
+from rsrepro.training.hardware import Hardware
+from rsrepro.training.provenance import differences
+from rsrepro.training.run import Run, Runner
+
+_SMOKE_IMAGES = {"train": 96, "test": 24}
+
+
+class Experiment:
+    """A table under some settings. `dataset` is its data, and `baseline` the arm to vary."""
+
+    def __init__(self, table: Table, settings: Settings) -> None:
+        deadline = time.time() + (settings.time_limit or math.inf)
+        self.table, self.settings = table, settings
+        hardware = Hardware.choose(settings.device)
+        from_scratch = str(settings.weights).lower() == "none" and settings.weights is not None
+        weights = project_path(settings.weights) if settings.weights and not from_scratch else None
+        if weights and not weights.is_file():
+            raise InputError(f"{weights}: no such file. Give WEIGHTS a weights file, or none.")
+
+        self.dataset = self._prepare(self._find_data())
+        self.baseline = table.recipe(settings.scale, self.dataset)
+        if settings.weights:
+            self.baseline = replace(self.baseline, pretrained=not from_scratch)
+        is_demo = self.dataset.generated or settings.scale == "smoke"
+        self.seeds: list[int] = settings.seeds or ([0] if is_demo else [0, 1, 2])
+
+        place = f"{table.target}/{self.dataset.name}-{settings.scale}"
+        self.results = project_path(settings.results)
+        self.folder = self.results / place
+        runs = project_path(settings.runs) / place
+        self._runner = Runner(self.dataset, runs, hardware, weights, deadline)
+        self._runs: list[Run] = []
+
+    def _find_data(self) -> Dataset:
+        wanted = self.table.datasets
+        if self.settings.data:
+            return read_dataset(project_path(self.settings.data), wanted)
+        default = project_path("data")
+        if default.is_dir() and any(layout in wanted for layout, _ in locate(default)):
+            return read_dataset(default, wanted)
+        print(f"No {' or '.join(wanted)} in data/ and no DATA given: using generated scenes.")
+        return self.table.generate()
+
+    def _prepare(self, dataset: Dataset) -> Dataset:
+        dataset = without_leaks(dataset)
+        if self.settings.validate:
+            dataset = for_validation(dataset)
+        if self.settings.scale == "smoke":
+            dataset = sample(dataset, **_SMOKE_IMAGES)
+        for split in ("train", "test"):
+            if not len(dataset.rectangles(split)):
+                raise InputError(f"{dataset.name}: its {split} images hold no objects. Label some.")
+        train, test = len(dataset.split("train")), len(dataset.split("test"))
+        print(f"{dataset.name}: {train} training and {test} test images.", *dataset.notes)
+        return dataset
+
+    def run(self, *arms: Arm) -> Report:
+        """Train the arms that the settings select, and publish them. The first is the baseline."""
+        names = [arm.name for arm in arms]
+        if len(set(names)) < len(names):
+            raise InputError(f"Two arms share a name: {', '.join(names)}. Give each its own.")
+        chosen = self.settings.arms or names
+        for unknown in set(chosen) - set(names):
+            raise InputError(f"No arm is named {unknown!r}. The arms are: {', '.join(names)}.")
+        self.results.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
+        # Seed by seed, so that a table that is cut short still compares its arms.
+        planned = [self._runner.plan(a, s) for s in self.seeds for a in arms if a.name in chosen]
+        try:
+            for run in planned:
+                context = {
+                    "scale": self.settings.scale,
+                    "position": names.index(run.arm.name),
+                    "departures": differences(self.table.paper_recipe, arms[0]),
+                    "changes": differences(arms[0], run.arm),
+                }
+                publish.add_record(self.folder, self._runner.complete(run), context)
+        except OutOfTimeError:
+            if record_files(self.folder):
+                publish.rebuild(self.results, only=self.folder)
+            raise
+        self._runs = planned
+        report = Report.load(self.folder)
+        style.save(self.detections(*chosen[:2]), pages.picture_path(report))
+        publish.rebuild(self.results, only=self.folder)
+        print(f"\n{pages.summary(report)}")
+        return report
+
+    def detections(self, *arm_names: str) -> Figure:
+        """Truth and detections on a few test images, for the first seed of the arms that ran."""
+        first = [run for run in self._runs if run.seed == self.seeds[0]]
+        runs = [run for run in first if run.arm.name in arm_names] or first
+        images = pictures.spread_of(self.dataset.split("test"))
+        pixels = [image.pixels() for image in images]
+        found = {run.arm.name: self._runner.detect(run, pixels) for run in runs}
+        return pictures.side_by_side(images, found)

@@ -1,0 +1,82 @@
+"""The kinds of claim that a table can make. `report/verdicts.py` judges them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from rsrepro.data.dataset import Dataset
+from rsrepro.training.arm import Arm
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`arm` − `other` is the printed value or, where only that is printed, has the sign."""
+
+    text: str
+    metric: str
+    arm: str
+    other: str
+    printed: float | None = None
+    sign: int = 1
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """`arm` / `other` is the printed value."""
+
+    text: str
+    metric: str
+    arm: str
+    other: str
+    printed: float
+
+
+@dataclass(frozen=True)
+class Tie:
+    """`arm` and `other` differ by no more than `margin`."""
+
+    text: str
+    metric: str
+    arm: str
+    other: str
+    margin: float
+
+
+@dataclass(frozen=True)
+class Count:
+    """A figure that no seed changes, such as parameters, is the printed one within `margin`."""
+
+    text: str
+    metric: str
+    arm: str
+    printed: float
+    margin: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """`arm` reaches the printed score, less `margin`. Only a replication can judge this."""
+
+    text: str
+    metric: str
+    arm: str
+    printed: float
+    margin: float = 1.0
+
+
+Claim = Difference | Ratio | Tie | Count | Score
+
+
+@dataclass(frozen=True)
+class Table:
+    """One table of a paper."""
+
+    target: str
+    title: str
+    source: str
+    datasets: tuple[str, ...]  # The paper's own first, then its stand-ins.
+    generate: Callable[[], Dataset]
+    recipe: Callable[[str, Dataset], Arm]  # The baseline at a scale.
+    paper_recipe: Arm
+    printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
+    claims: tuple[Claim, ...]
+    illustrations: tuple[str, ...] = ()  # Functions of report/illustrations.py.

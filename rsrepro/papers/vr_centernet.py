@@ -1,0 +1,73 @@
+"""VR-CenterNet: "Improved remote sensing rotated object detection based on CenterNet".
+
+docs/vr_centernet.md gives our reading wherever the paper is silent or in error.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rsrepro.data.dataset import Dataset
+from rsrepro.data.harbour import harbour_dataset
+from rsrepro.data.views import Views
+from rsrepro.models.centernet import CenterNet
+from rsrepro.models.vector_code import VectorCode
+from rsrepro.papers.claims import Difference, Score, Table
+from rsrepro.training.arm import Arm, Schedule
+
+# Section 3.2.
+PAPER = Arm(
+    name="baseline",
+    detector=CenterNet(VectorCode()),
+    views=Views(size=640),
+    schedule=Schedule(steps=40_000, batch=32, learning_rate=1e-3, weight_decay=1e-4),
+    pretrained=True,
+)
+
+# For each smaller scale: crop size, batch, steps, and steps on generated scenes.
+_SMALLER = {"laptop": (96, 12, 3000, 700), "smoke": (48, 8, 150, 150)}
+_GENERATED_PAPER_STEPS = 1000
+
+
+def recipe(scale: str, dataset: Dataset) -> Arm:
+    """The baseline. The laptop's settings were chosen on a validation part of SSDD."""
+    if scale == "paper":
+        steps = _GENERATED_PAPER_STEPS if dataset.generated else PAPER.schedule.steps
+        return replace(PAPER, schedule=replace(PAPER.schedule, steps=steps))
+    size, batch, real_steps, generated_steps = _SMALLER[scale]
+    steps = generated_steps if dataset.generated else real_steps
+    # Shrink the images until nineteen objects in twenty are no longer than a crop.
+    long_object = np.quantile(dataset.rectangles("train")[:, 2], 0.95)
+    zoom = float(f"{min(size / long_object, 1):.2g}")
+    return Arm(
+        name="baseline",
+        detector=CenterNet(VectorCode(), head_width=64),
+        views=Views(size, zoom, near_objects=0.7),
+        schedule=replace(
+            PAPER.schedule, steps=steps, batch=batch, learning_rate=2e-3, warmup_steps=steps // 20
+        ),
+    )
+
+
+TABLE3 = Table(
+    target="table3",
+    title="VR-CenterNet, Table 3: weighting slender objects",
+    source="Improved remote sensing rotated object detection based on CenterNet",
+    datasets=("hrsc2016", "ssdd"),
+    generate=harbour_dataset,
+    recipe=recipe,
+    paper_recipe=PAPER,
+    printed={"baseline": {"ap50": 82.39, "ap75": 35.34}, "ws": {"ap50": 84.86, "ap75": 45.12}},
+    claims=(
+        Difference("Ws raises AP50", "ap50", "ws", "baseline", printed=2.47),
+        Difference("Ws raises AP75", "ap75", "ws", "baseline", printed=9.78),
+        # The paper credits the gain to favouring slender objects, which implies these two.
+        Difference("Ws beats a constant weight on AP50 (implied)", "ap50", "ws", "constant"),
+        Difference("Ws beats a constant weight on AP75 (implied)", "ap75", "ws", "constant"),
+        Score("The baseline reaches its AP50", "ap50", "baseline", printed=82.39),
+        Score("The baseline reaches its AP75", "ap75", "baseline", printed=35.34),
+        Score("With Ws it reaches its AP50", "ap50", "ws", printed=84.86),
+        Score("With Ws it reaches its AP75", "ap75", "ws", printed=45.12),
+    ),
+    illustrations=("vector_code", "cost_of_errors"),
+)

@@ -1,0 +1,115 @@
+"""The figures of every table. The first line of each docstring is its caption on the page."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rsrepro.papers.claims import Difference
+from rsrepro.report.report import Report
+from rsrepro.report.style import PALETTE, arm_colours, panels
+
+_THRESHOLDS = {"ap50": "IoU above 0.5", "ap75": "IoU above 0.75"}
+
+
+def differences(report: Report) -> Figure:
+    """Each claimed difference: ours for each seed and as a 95% interval, beside the quoted one."""
+    findings = [finding for finding in report.findings if isinstance(finding.claim, Difference)]
+    with panels(1, size=(8.4, 1.3 + 0.5 * len(findings))) as (figure, (axes,)):
+        axes.axvline(0, color="0.4", linewidth=1)
+        for row, found in enumerate(findings):
+            rows = np.full(len(found.by_seed), row + 0.2)
+            axes.plot(found.by_seed, rows, "|", color="0.3", label="one seed")
+            if found.low is not None:
+                span = found.low, found.high
+                axes.plot(span, [row, row], color=PALETTE[0], linewidth=2.5, label="95% interval")
+            if found.measured is not None:
+                axes.plot(found.measured, row, "o", color=PALETTE[0], label="measured")
+            if found.printed is not None:
+                axes.plot(found.printed, row, "D", color=PALETTE[3], label="quoted")
+        axes.set_yticks(range(len(findings)), [finding.claim.text for finding in findings])
+        axes.set(ylim=(len(findings) - 0.4, -0.5), xlabel="difference (points of AP)")
+        handles, labels = axes.get_legend_handles_labels()
+        unique = dict(zip(labels, handles, strict=True))
+        figure.legend(unique.values(), unique, loc="outside upper right", ncols=4, frameon=False)
+    return figure
+
+
+def loss_curves(report: Report) -> Figure:
+    """Training losses with their weights, so an arm that changes a weight also moves its curve."""
+    terms = dict.fromkeys(name for r in report.records for name in r.curves["loss"] if name != "x")
+    with panels(2, (len(terms) + 1) // 2, size=(4.2, 2.7)) as (figure, axes):
+        for panel, term in zip(axes, terms, strict=False):
+            _seed_lines(panel, report, "loss", term)
+            panel.set(xlabel="step", ylabel=f"{term} loss", ylim=(0, None))
+        for spare in axes[len(terms) :]:
+            spare.remove()
+        axes[0].legend()
+    return figure
+
+
+def precision_recall(report: Report) -> Figure:
+    """Interpolated precision against recall. Thin lines are seeds; thick ones are their means."""
+    with panels(2) as (figure, axes):
+        for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
+            _seed_lines(panel, report, "precision_recall", metric)
+            panel.set(title=title, xlabel="recall (%)", ylabel="precision (%)", ylim=(0, 102))
+        axes[0].legend()
+    return figure
+
+
+def ap_by_iou(report: Report) -> Figure:
+    """All-point AP as the IoU that a match needs is raised."""
+    with panels(1, size=(6, 3.5)) as (figure, (axes,)):
+        _seed_lines(axes, report, "ap_by_iou", "ap")
+        axes.set(xlabel="IoU threshold", ylabel="AP (%)", ylim=(0, 100))
+        axes.legend()
+    return figure
+
+
+def ap_by_aspect(report: Report) -> Figure:
+    """All-point AP by the objects' length over width. Dots are seeds; bars are their means."""
+    frame = pd.concat(
+        pd.DataFrame(record.curves["ap_by_aspect"]).assign(arm=record.arm)
+        for record in report.records
+    ).astype(dict.fromkeys(_THRESHOLDS, float))
+    frame = frame[frame["objects"] > 0].reset_index()
+    frame["band"] = frame["x"] + "\n(" + frame["objects"].astype(str) + ")"
+    colours = arm_colours(report.arms)
+    with panels(2, size=(4.2, 3.6)) as (figure, axes):
+        for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
+            shared: dict[str, Any] = {"x": "band", "y": metric, "hue": "arm", "ax": panel}
+            sns.barplot(frame, palette=colours, errorbar=None, legend=panel is axes[1], **shared)
+            black = dict.fromkeys(colours, "0.15")
+            sns.stripplot(
+                frame, palette=black, dodge=True, jitter=False, size=3, legend=False, **shared
+            )
+            panel.set(title=title, xlabel="aspect ratio (objects)", ylabel="AP (%)", ylim=(0, 100))
+        axes[1].legend()
+    return figure
+
+
+STANDARD: tuple[Callable[[Report], Figure], ...] = (
+    differences,
+    precision_recall,
+    ap_by_iou,
+    ap_by_aspect,
+    loss_curves,
+)
+
+
+def _seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:
+    for arm, colour in arm_colours(report.arms).items():
+        records = [r for r in report.records if r.arm == arm and series in r.curves[curve]]
+        for record in records:
+            values, style = record.curves[curve], "-" if record.learnt else ":"
+            axes.plot(values["x"], values[series], style, color=colour, linewidth=0.7, alpha=0.6)
+        if learnt := [record.curves[curve] for record in records if record.learnt]:
+            mean = np.mean([values[series] for values in learnt], axis=0)
+            axes.plot(learnt[0]["x"], mean, color=colour, linewidth=2, label=arm)
+        elif records:
+            axes.plot([], [], ":", color=colour, label=f"{arm} (failed)")

@@ -1,0 +1,127 @@
+"""A report's words: Markdown for GitHub and the site, and plain text for a terminal."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+
+from rsrepro.report import figures, illustrations, tables
+from rsrepro.report.report import Report
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
+
+
+class _Markdown(str):
+    """Text that is already Markdown. Templates escape every other value."""
+
+
+def _escaped(value: Any) -> str:
+    if isinstance(value, _Markdown):
+        return value
+    return _MARKUP.sub(r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _markdown_table(frame: pd.DataFrame) -> _Markdown:
+    rows = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
+    return _Markdown("\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows))
+
+
+def _caption(figure: Callable[..., Any]) -> str:
+    return (figure.__doc__ or "").splitlines()[0]
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("rsrepro.report"),
+    undefined=StrictUndefined,
+    finalize=_escaped,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "table": _markdown_table,
+    "caption": _caption,
+    "url": lambda path: _Markdown(quote(path)),
+}
+_TEMPLATES.globals["tables"] = tables
+
+
+def illustrations_of(report: Report) -> list[Callable[[], Any]]:
+    return [getattr(illustrations, name) for name in report.table.illustrations]
+
+
+def picture_path(report: Report) -> Path:
+    """Git ignores `private/`, where pictures of real imagery go."""
+    return report.folder / ("" if report.data["generated"] else "private") / "detections.jpg"
+
+
+def standing(report: Report) -> list[str]:
+    """How far to trust the report, and anything else that a reader must not miss."""
+    target, datasets = report.table.target, " or ".join(report.table.datasets)
+    if report.data["generated"]:
+        said = (
+            "Generated scenes judge nothing: they only show that the code runs. To check the paper "
+            f"on real data, get {datasets} (docs/data.md) and run: make {target} DATA=FOLDER"
+        )
+    elif report.standing == "demo":
+        said = "The smoke scale judges nothing: it only shows that the code runs."
+    elif report.standing == "indicative":
+        said = (
+            "These runs depart from the paper in data or settings, so a verdict holds for this "
+            "setting and is only a hint about the paper's own."
+        )
+    else:
+        said = "These runs use the paper's data, whole, at the paper's scale."
+    sentences = [f"Standing: {report.standing}. {said}"]
+    if (versions := len({record.code for record in report.records})) > 1:
+        sentences.append(
+            f"These runs come from {versions} versions of the training code, and the list of runs "
+            "shows which. Run every arm and seed again to compare them on one version."
+        )
+    if report.set_aside:
+        sentences.append(
+            "Records set aside because they are copies, or were made from other data or settings "
+            f"than the newest: {len(report.set_aside)}."
+        )
+    return sentences
+
+
+def summary(report: Report) -> str:
+    return "\n\n".join(
+        [
+            f"{report.table.title} ({report.data['name']}, {report.scale} scale)",
+            tables.scores(report).to_string(index=False),
+            tables.claims(report).to_string(index=False),
+            *standing(report),
+            f"Report: {report.folder / 'README.md'}",
+        ]
+    )
+
+
+def report_page(report: Report, base: str = "") -> str:
+    """`base` is the way from the page to the report's folder."""
+    return _TEMPLATES.get_template("report.md").render(
+        report=report,
+        base=base,
+        standing=standing(report),
+        figures=list(figures.STANDARD),
+        illustrations=illustrations_of(report),
+        has_picture=report.data["generated"] and picture_path(report).exists(),
+    )
+
+
+def overview_page(reports: dict[str, Report], page: str) -> str:
+    """`reports` are keyed by their folders, and `page` is a link's ending within each."""
+    return _TEMPLATES.get_template("overview.md").render(reports=reports, page=page)
+
+
+def site(reports: dict[str, Report]) -> str:
+    """The overview and every report, as one page that works offline."""
+    pages = [report_page(report, f"{folder}/") for folder, report in reports.items()]
+    markdown = "\n---\n\n".join([overview_page(reports, ""), *pages])
+    body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
+    return _TEMPLATES.get_template("site.html").render(body=_Markdown(body))

@@ -1,0 +1,45 @@
+"""Detections drawn over images."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from rsrepro.boxes.detections import Detections
+from rsrepro.data.dataset import LabelledImage
+from rsrepro.report.style import panels
+
+MIN_SCORE = 0.3
+_TRUE, _FOUND = "#56b4e9", "#ffb000"
+
+
+def spread_of(images: Sequence[LabelledImage], count: int = 3) -> list[LabelledImage]:
+    """Images from sparse to crowded, chosen by their labels so that no arm is flattered."""
+    ranked = sorted((image for image in images if image.classes), key=lambda i: len(i.classes))
+    places = np.unique((np.linspace(0.5, 0.97, count) * len(ranked)).astype(int))
+    return [ranked[place] for place in places]
+
+
+def side_by_side(
+    images: Sequence[LabelledImage], found: Mapping[str, Sequence[Detections]]
+) -> Figure:
+    """A row for each image and a column for each arm."""
+    with panels(len(found), len(images), size=(4.2, 3.1)) as (figure, axes):
+        for row, (image, row_axes) in enumerate(
+            zip(images, axes.reshape(len(images), -1), strict=True)
+        ):
+            pixels = image.pixels()
+            for panel, (arm, detections) in zip(row_axes, found.items(), strict=True):
+                confident = detections[row][detections[row].scores >= MIN_SCORE]
+                panel.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
+                for corners, colour in [(image.corners, _TRUE), (confident.corners, _FOUND)]:
+                    outlines = PolyCollection(list(corners), facecolors="none", edgecolors=colour)
+                    panel.add_collection(outlines, autolim=False)
+                panel.set_title(f"{arm}, {image.name}")
+                panel.axis("off")
+        key = [Line2D([], [], color=colour) for colour in (_TRUE, _FOUND)]
+        names = ["truth", f"detections scoring {MIN_SCORE} or more"]
+        figure.legend(key, names, loc="outside lower center", ncols=2, frameon=False)
+    return figure

@@ -1,0 +1,94 @@
+"""Writing the results folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from rsrepro.errors import InputError
+from rsrepro.files import write_text
+from rsrepro.report import figures, pages, style
+from rsrepro.report.report import Report, record_files
+from rsrepro.training.record import Record
+
+
+def add_record(folder: Path, record: Record, context: dict[str, Any]) -> None:
+    """Put `record` in the place of the one of its arm and seed, unless it is in the report."""
+    with _locked(folder.parents[1]):
+        for present in Report.load(folder).records:
+            if present == replace(record, context=present.context | context):
+                return
+        stamp = {"published": datetime.now(UTC).isoformat(timespec="microseconds")}
+        replace(record, context=context | stamp).save(folder / record.file_name)
+
+
+def rebuild(results: Path, only: Path | None = None) -> list[Report]:
+    """Rewrite the pages that cover all targets, and every report or `only` one, from records."""
+    folders = [path for path in sorted(results.glob("*/*")) if record_files(path)]
+    if not folders:
+        raise InputError(f"{results}: no run records. Run a target first, such as `make table3`.")
+    with _locked(results):
+        loaded = sorted(map(Report.load, folders), key=lambda report: report.standing == "demo")
+        reports = {report.folder.relative_to(results).as_posix(): report for report in loaded}
+        for report in loaded:
+            if only in (None, report.folder):
+                _write_report(report)
+        _write_csv(results / "claims.csv", _claims(reports))
+        write_text(results / "README.md", pages.overview_page(reports, "README.md"))
+        write_text(results / "index.html", pages.site(reports))
+    return loaded
+
+
+@contextmanager
+def _locked(results: Path) -> Iterator[None]:
+    results.mkdir(parents=True, exist_ok=True)
+    with FileLock(results / ".lock"):
+        yield
+
+
+def _write_report(report: Report) -> None:
+    for figure in figures.STANDARD:
+        style.save(figure(report), report.folder / f"{figure.__name__}.png")
+    for illustration in pages.illustrations_of(report):
+        style.save(illustration(), report.folder / f"{illustration.__name__}.png")
+    _write_csv(report.folder / "runs.csv", report.runs())
+    write_text(report.folder / "README.md", pages.report_page(report))
+
+
+def _claims(reports: dict[str, Report]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "target": report.table.target,
+            "dataset": report.data["name"],
+            "scale": report.scale,
+            "claim": finding.claim.text,
+            "metric": finding.claim.metric,
+            "printed": finding.printed,
+            "measured": finding.measured,
+            "low": finding.low,
+            "high": finding.high,
+            "printed_inside": finding.printed_inside,
+            "smallest_detectable": finding.detectable,
+            "seeds": len(finding.by_seed),
+            "verdict": finding.verdict,
+            "reason": finding.reason,
+            "standing": report.standing,
+            "report": folder,
+        }
+        for folder, report in reports.items()
+        for finding in report.findings
+    )
+
+
+def _write_csv(path: Path, frame: pd.DataFrame) -> None:
+    def inert(cell: Any) -> Any:
+        """A spreadsheet would run text that starts like a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = frame.round(4).map(inert).to_csv(index=False, float_format="%.12g", lineterminator="\n")
+    write_text(path, text)

@@ -1,0 +1,45 @@
+"""One look for every figure."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from rsrepro.files import replacing
+
+PALETTE = sns.color_palette("colorblind")
+_STYLE = dict(sns.axes_style("whitegrid")) | {
+    "font.sans-serif": ["DejaVu Sans"],  # It ships with matplotlib, so all machines draw alike.
+    "grid.color": "0.9",
+    "axes.titlesize": "medium",
+    "text.parse_math": False,  # Users' names stay text.
+}
+
+
+@contextmanager
+def panels(
+    columns: int, rows: int = 1, size: tuple[float, float] = (4.2, 3.3), **options: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """A figure and its flat list of axes, each `size` inches, styled for the block."""
+    with plt.rc_context(_STYLE):
+        inches = size[0] * columns, size[1] * rows
+        figure, axes = plt.subplots(
+            rows, columns, figsize=inches, layout="constrained", squeeze=False, **options
+        )
+        try:
+            yield figure, axes.ravel()
+        finally:
+            plt.close(figure)  # A notebook shows the figure that is returned, and no second copy.
+
+
+def arm_colours(arms: Sequence[str]) -> dict[str, Any]:
+    return {arm: PALETTE[index % len(PALETTE)] for index, arm in enumerate(arms)}
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial, plt.rc_context(_STYLE):
+        figure.savefig(partial, format=path.suffix[1:], dpi=100)

@@ -1,0 +1,109 @@
+"""A report's tables, as text cells that a terminal, a notebook and a page all show."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+import pandas as pd
+
+from rsrepro.papers.claims import Difference, Ratio, Tie
+from rsrepro.report.report import Report
+from rsrepro.report.verdicts import Finding
+from rsrepro.training.record import Record
+
+METRICS = {
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "ap50_voc07": "AP50 (VOC07)",
+    "ap75_voc07": "AP75 (VOC07)",
+}
+
+
+def scores(report: Report) -> pd.DataFrame:
+    """Mean ± standard deviation over the seeds that learnt, and apart, the paper's figures."""
+    rows = []
+    for arm in report.arms:
+        runs = [record for record in report.records if record.arm == arm]
+        learnt = [record for record in runs if record.learnt]
+        failed = f" ({len(runs) - len(learnt)} failed)" if len(learnt) < len(runs) else ""
+        row = {"arm": arm, "seeds": f"{len(learnt)}{failed}"}
+        for metric, name in METRICS.items():
+            row[name] = _spread([record.scores[metric] for record in learnt])
+        for metric, value in report.table.printed.get(arm, {}).items():
+            row[f"quoted {METRICS.get(metric, metric)}"] = f"{value:.2f}"
+        rows.append(row)
+    return pd.DataFrame(rows).fillna("–")
+
+
+def claims(report: Report) -> pd.DataFrame:
+    return pd.DataFrame(map(_claim_row, report.findings))
+
+
+def _claim_row(finding: Finding) -> dict[str, str]:
+    claim = finding.claim
+    style = "+.2f" if isinstance(claim, Difference | Tie) else ".2f"
+    unit = "×" if isinstance(claim, Ratio) else ""
+
+    def shown(value: float | None) -> str:
+        return "–" if value is None else f"{value:{style}}{unit}"
+
+    remark = finding.reason
+    if finding.detectable is not None:
+        remark = f"could have shown {finding.detectable:.2f}{unit}"
+    return {
+        "claim": claim.text,
+        "quoted": shown(finding.printed),
+        "measured": shown(finding.measured),
+        "95% interval": "–"
+        if finding.low is None
+        else f"{shown(finding.low)} to {shown(finding.high)}",
+        "quoted inside": {True: "yes", False: "no", None: "–"}[finding.printed_inside],
+        "verdict": f"{finding.verdict} ({remark})" if remark else finding.verdict,
+    }
+
+
+def departures(report: Report) -> pd.DataFrame:
+    rows = [(name, *map(_setting, pair)) for name, pair in report.departures.items()]
+    if not report.on_papers_data:
+        ours = report.data["name"] + (", whole" if report.data["whole"] else "")
+        rows.insert(0, ("data", f"{report.table.datasets[0]}, whole", ours))
+    return pd.DataFrame(rows, columns=["setting", "at paper scale", "here"])
+
+
+def arm_changes(report: Report) -> pd.DataFrame:
+    changes = {record.arm: record.context["changes"] for record in report.records}
+    rows = [
+        (arm, name, *map(_setting, pair))
+        for arm, changed in changes.items()
+        for name, pair in changed.items()
+    ]
+    return pd.DataFrame(rows, columns=["arm", "setting", "in the baseline", "in this arm"])
+
+
+def runs(records: Sequence[Record]) -> pd.DataFrame:
+    """Each run, and where it was made."""
+    return pd.DataFrame(
+        {
+            "arm": record.arm,
+            "seed": str(record.seed),
+            "AP50": f"{record.scores['ap50']:.2f}" + ("" if record.learnt else " (failed)"),
+            "AP75": f"{record.scores['ap75']:.2f}",
+            "training": f"{record.seconds['train']:.0f} s",
+            "hardware": "{name}, {threads} threads, {precision}".format(**record.hardware),
+            "torch": record.versions["torch"],
+            "commit": record.commit or "–",
+            "training code": record.code,
+            "date": record.finished[:10],
+        }
+        for record in records
+    )
+
+
+def _spread(values: list[float]) -> str:
+    if not values:
+        return "failed"
+    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
+
+
+def _setting(value: Any) -> str:
+    return "not set" if value is None else str(value)

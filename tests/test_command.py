@@ -1,0 +1,169 @@
+"""Tables from end to end, through make and the command."""
+
+import ast
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from dataclasses import fields
+
+import pytest
+import torch
+from conftest import ROOT
+from helpers import COMMAND, rsrepro, write_ssdd
+
+from rsrepro.errors import InputError
+from rsrepro.notebook import TARGETS, find
+from rsrepro.settings import Settings
+
+SMOKE = ["run", "table3", "--scale", "smoke", "--arms", "baseline", "--device", "cpu"]
+REPORT = "results/table3/bars-smoke"
+
+
+def record_in(folder):
+    return json.loads((folder / REPORT / "baseline-seed0.json").read_text())
+
+
+def python_with(setup):
+    """The command, after some set-up code."""
+    return [sys.executable, "-c", f"{setup}\nfrom rsrepro.cli import main\nmain()"]
+
+
+@pytest.fixture(scope="module")
+def bars(tmp_path_factory):
+    return write_ssdd(tmp_path_factory.mktemp('it\'s "$(shell touch x)" `a` b') / "bars")
+
+
+@pytest.fixture(scope="module")
+def finished(bars, tmp_path_factory):
+    """A table run through make and papermill, by a user who has a foreign "python3" kernel."""
+    folder = tmp_path_factory.mktemp("finished {x}")
+    (folder / "kernels/python3").mkdir(parents=True)
+    foreign = {"argv": ["false"], "display_name": "foreign", "language": "python"}
+    (folder / "kernels/python3/kernel.json").write_text(json.dumps(foreign))
+    options = [f"DATA={bars}", f"RESULTS={folder}/results", f"RUNS={folder}/runs", "DEVICE=cpu"]
+    environment = [f"BIN={os.path.dirname(sys.executable)!r}", "READY="]  # noqa: PTH120
+    done = subprocess.run(
+        ["make", "table3", "SCALE=smoke", "ARMS=baseline", *options, *environment],
+        cwd=ROOT,
+        env=os.environ | {"JUPYTER_PATH": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return folder, done
+
+
+def test_make_prints_progress_the_table_and_the_reports_path(finished):
+    folder, done = finished
+    assert "left" in done.stderr
+    assert f"{record_in(folder)['scores']['ap50']:.2f}" in done.stdout
+    assert f"Report: {folder / REPORT / 'README.md'}" in done.stdout
+    assert (folder / REPORT / "private/detections.jpg").exists()
+    (executed,) = (folder / "runs").rglob("*.ipynb")
+    assert executed.read_text().count('"image/png"') >= 7
+
+
+def test_a_record_holds_no_absolute_path(finished):
+    assert '"/' not in json.dumps(record_in(finished[0]))
+
+
+def test_a_finished_run_is_reused_and_packed_without_jupyter(finished, bars):
+    no_jupyter = "import sys\nfor m in ('papermill', 'IPython', 'nbformat'): sys.modules[m] = None"
+    command = [*python_with(no_jupyter), *SMOKE, "--data", bars, "--direct", "--pack", "all.zip"]
+    done = subprocess.run(command, cwd=finished[0], capture_output=True, text=True)
+    assert "reusing" in done.stdout, done.stderr
+    packed = zipfile.ZipFile(finished[0] / "all.zip")
+    assert json.loads(packed.read("table3/bars-smoke/baseline-seed0.json")) == record_in(
+        finished[0]
+    )
+
+
+def test_a_killed_table_resumes_even_with_two_commands_at_once(finished, bars, tmp_path):
+    # A published record must not spare the training, either.
+    shutil.copytree(finished[0] / "results", tmp_path / "results")
+    arguments = [*SMOKE, "--data", bars, "--direct"]
+    eager = python_with("from rsrepro.training import loop\nloop.CHECKPOINT_SECONDS = 0.5")
+    killed = subprocess.Popen([*eager, *arguments], cwd=tmp_path)
+    while killed.poll() is None and not list(tmp_path.rglob("checkpoint.safetensors")):
+        time.sleep(0.01)
+    killed.kill()
+    assert killed.wait() == -signal.SIGKILL
+
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
+    both = [subprocess.Popen([*COMMAND, *arguments], **options) for _ in range(2)]
+    output = "".join(process.communicate()[0] for process in both)
+    assert [process.returncode for process in both] == [0, 0]
+    assert (output.count("resuming"), output.count("reusing")) == (1, 1)
+    for part in ("scores", "resamples", "curves"):
+        assert record_in(tmp_path)[part] == record_in(finished[0])[part]
+
+
+def test_the_time_limit_stops_a_table_cleanly(bars, tmp_path):
+    done = rsrepro("run", "table3", "--data", bars, "--time-limit", 5, cwd=tmp_path)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+    assert "Stopped at the time limit" in done.stdout
+    assert list(tmp_path.rglob("checkpoint.safetensors"))
+
+
+def test_ssdd_scores_above_zero_at_smoke_scale(real_data, tmp_path):
+    done = rsrepro(*SMOKE, "--data", real_data / "ssdd", "--direct", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    record = json.loads((tmp_path / "results/table3/ssdd-smoke/baseline-seed0.json").read_text())
+    assert record["scores"]["ap50"] > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--data", "missing"], "missing: no such folder"),
+        (["--data", ".", "--direct"], "no data set found"),
+        (["--scale", "huge"], "smoke or laptop or paper"),
+        (["--seeds", "one"], "whole numbers"),
+        (["--arms", "wz", "--direct"], "baseline, ws, constant"),
+        (["--scale", "paper", "--direct"], "WEIGHTS=FILE"),
+        pytest.param(
+            ["--device", "cuda", "--direct"],
+            "no CUDA device",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a CUDA device"),
+        ),
+    ],
+)
+def test_an_error_is_one_message(tmp_path, options, message):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    done = rsrepro("run", "table3", *options, cwd=tmp_path, env=offline)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+    assert not list(tmp_path.rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"validate": "false"}, {"time_limit": "1e-3"}, {"seeds": [-1]}, {"seeds": ""}, {"data": 5}],
+)
+def test_values_that_papermill_would_let_through(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        Settings(**bad)
+
+
+def test_a_mistyped_papermill_parameter_is_an_error(tmp_path):
+    command = [sys.executable, "-m", "papermill", find("table3"), "out.ipynb", "-p", "sedes", "1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "No parameter is named sedes. Try seeds" in done.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_notebooks_have_no_outputs_and_only_literal_parameters(target):
+    cells = json.loads(find(target).read_bytes())["cells"]
+    assert not any(cell.get("outputs") for cell in cells)
+    (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
+    lines = ast.parse("".join(cell["source"])).body
+    values = {line.targets[0].id: ast.literal_eval(line.value) for line in lines}
+    assert values.keys() >= {field.name for field in fields(Settings)}
+    assert (values["scale"], values["results"]) == ("smoke", "runs/results")
