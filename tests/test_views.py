@@ -30,7 +30,9 @@ def test_boxes_follow_their_objects_to_a_quarter_of_a_pixel(zoom, offset):
     image = replace(image, corners=image.corners - offset)
     views = Views(160, zoom, near_objects=0.4, near_clutter=0.3, colour_jitter=0)
     checked, poses = 0, set()
-    for crop in Crops(Dataset("one", {"train": [image]}, label_offset=offset), views).batch(seed=0, step=0, count=120):
+    for crop in Crops(Dataset("one", {"train": [image]}, label_offset=offset), views).batch(
+        seed=0, step=0, count=120
+    ):
         if not len(crop.corners) or crop.corners.min() < 2 or crop.corners.max() > 158:
             continue
         # Find the box in the pixels by their moments: a side l has variance l² / 12.

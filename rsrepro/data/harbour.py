@@ -2,7 +2,7 @@
 
 Ships follow HRSC2016's training labels: about three to an image of some 1100 × 800 px, with a
 median length of 334 px and a median aspect of 6.2. They moor side by side along quays and piers
-or sail with wakes, among sheds and pontoons of the same shapes and colours.
+or sail with wakes, among sheds and pontoons of the same sizes, some as pale as the ships.
 """
 
 from dataclasses import dataclass, field
@@ -71,7 +71,7 @@ class Harbour:
                 scene._add(scene.sailing, scene._afloat(rng))
             else:
                 scene._moor(berths[rng.integers(len(berths))], rng)
-        for _ in range(4):  # Pontoons.
+        for _ in range(2):  # Pontoons.
             scene._add(scene.decoys, scene._afloat(rng))
         return scene
 
@@ -123,7 +123,7 @@ class Harbour:
         def paint(low: float, high: float) -> np.ndarray:
             return rng.uniform(low, high) + rng.normal(0, 8, 3)
 
-        water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(105, 165)
+        water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(80, 135)
         pixels = np.tile(np.tile(water.astype(np.uint8), (width, 1)), (height, 1, 1))
         for ship in self.sailing:
             _fill(pixels, ship, _WAKE, water + rng.uniform(25, 80))
@@ -134,7 +134,7 @@ class Harbour:
             for body in bodies:
                 _fill(pixels, body + shadow, outline, water * 0.5)
             for body in bodies:
-                deck = paint(85, 190)
+                deck = paint(150 if outline is _HULL else 70, 205)
                 _fill(pixels, body, outline, deck)
                 for _ in range(rng.integers(3, 10) if outline is _HULL else rng.integers(3)):
                     fitting = _BOX * rng.uniform([0.02, 0.2], [0.15, 0.7])

@@ -27,7 +27,7 @@ class Views:
     near_clutter: float = 0.0  # The share placed by local contrast, where false alarms arise.
     flips_and_turns: bool = True
     colour_jitter: float = 0.2
-    tile_overlap: float = 0.25  # Of `size`, where a zoomed test image needs several tiles.
+    tile_overlap: float = 0.5  # Of `size`, where a zoomed test image needs several tiles.
 
     def __post_init__(self) -> None:
         if self.size < 1 or min(self.rescale) <= 0 or (self.zoom is not None and self.zoom <= 0):

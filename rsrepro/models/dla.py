@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import timm
+from timm.models.dla import DlaBasic
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -33,6 +34,10 @@ class DLAsLevels(nn.Module):
         dla34 = timm.create_model("dla34")
         for name in _LEVELS:
             self.add_module(name, dla34.get_submodule(name))
+        # Each block starts as its shortcut (Goyal et al., 2017), which helps short schedules.
+        for block in self.modules():
+            if isinstance(block, DlaBasic):
+                nn.init.zeros_(block.bn2.weight)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = [x := level(x) for level in self.children()]

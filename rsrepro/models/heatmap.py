@@ -9,7 +9,7 @@ import numpy as np
 class GaussianHeatmap:
     """Round Gaussians with σ = (2·radius + 1) / 6, exactly 1 in the centre's cell."""
 
-    min_iou: float = 0.3
+    min_iou: float = 0.15
 
     def radius(self, length: np.ndarray, width: np.ndarray) -> np.ndarray:
         """How far a box can move along both of its sides and keep `min_iou` with itself.

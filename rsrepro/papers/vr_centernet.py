@@ -24,29 +24,40 @@ PAPER = Arm(
     pretrained=True,
 )
 
-# For each smaller scale: crop size, batch, steps, and steps on generated scenes.
-_SMALLER = {"laptop": (96, 12, 3000, 700), "smoke": (48, 8, 150, 150)}
-_GENERATED_PAPER_STEPS = 1000
+# Chosen for the baseline on a validation part of SSDD. `recipe` sets the zoom.
+LAPTOP = replace(
+    PAPER,
+    detector=CenterNet(VectorCode(), head_width=64),
+    views=Views(
+        size=64, rescale=(0.85, 1.18), near_objects=0.65, near_clutter=0.3, colour_jitter=0.1
+    ),
+    schedule=Schedule(
+        steps=4000, batch=16, learning_rate=4e-3, weight_decay=0.05, warmup_steps=200
+    ),
+    pretrained=False,
+)
+
+SMOKE = replace(
+    LAPTOP,
+    views=replace(LAPTOP.views, size=48, near_objects=1.0, near_clutter=0.0),
+    schedule=replace(LAPTOP.schedule, steps=200, batch=12, learning_rate=2e-3, warmup_steps=12),
+)
+
+_SCALES = {"paper": PAPER, "laptop": LAPTOP, "smoke": SMOKE}
+_GENERATED_STEPS = 1000
 
 
 def recipe(scale: str, dataset: Dataset) -> Arm:
-    """The baseline. The laptop's settings were chosen on a validation part of SSDD."""
+    """The baseline at a scale."""
+    arm = _SCALES[scale]
+    if dataset.generated and arm.schedule.steps > _GENERATED_STEPS:
+        arm = replace(arm, schedule=replace(arm.schedule, steps=_GENERATED_STEPS))
     if scale == "paper":
-        steps = _GENERATED_PAPER_STEPS if dataset.generated else PAPER.schedule.steps
-        return replace(PAPER, schedule=replace(PAPER.schedule, steps=steps))
-    size, batch, real_steps, generated_steps = _SMALLER[scale]
-    steps = generated_steps if dataset.generated else real_steps
+        return arm
     # Shrink the images until nineteen objects in twenty are no longer than a crop.
     long_object = np.quantile(dataset.rectangles("train")[:, 2], 0.95)
-    zoom = float(f"{min(size / long_object, 1):.2g}")
-    return Arm(
-        name="baseline",
-        detector=CenterNet(VectorCode(), head_width=64),
-        views=Views(size, zoom, near_objects=0.7),
-        schedule=replace(
-            PAPER.schedule, steps=steps, batch=batch, learning_rate=2e-3, warmup_steps=steps // 20
-        ),
-    )
+    zoom = float(f"{min(arm.views.size / long_object, 1):.2g}")
+    return replace(arm, views=replace(arm.views, zoom=zoom))
 
 
 TABLE3 = Table(

@@ -17,7 +17,11 @@ _PIXELS_AT_ONCE = 2**19
 
 
 def predict(
-    model: Detector, arm: Arm, images: Iterable[np.ndarray], hardware: Hardware, label_offset: float = 0
+    model: Detector,
+    arm: Arm,
+    images: Iterable[np.ndarray],
+    hardware: Hardware,
+    label_offset: float = 0,
 ) -> Iterator[Detections]:
     """Each image's detections in the frame of its labels, with tiles merged."""
     model.eval()
