@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -50,12 +51,14 @@ def run_with_papermill(notebook: Path, settings: Settings) -> None:
         """Searches no folders, so "python3" is ipykernel's own and not a user's of that name."""
 
         def __init__(self, **options: Any) -> None:
+            if os.name == "posix":  # Sockets in a private folder, and no open port.
+                options |= {"transport": "ipc", "ip": f"{private}/kernel"}
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
     os.environ.pop("MPLBACKEND", None)  # The kernel then draws into the notebook.
     copy = project_path(settings.runs) / "notebooks" / f"{notebook.stem}-{settings.scale}.ipynb"
-    with replacing(copy) as partial:
+    with tempfile.TemporaryDirectory() as private, replacing(copy) as partial:
         try:
             executed = papermill.execute_notebook(
                 notebook,

@@ -64,26 +64,28 @@ class Harbour:
 
         berths = [*scene.piers, np.array([*quay, 900, 0, shore])]
         ships = min(rng.geometric(0.4), 12)
-        for _ in range(300):
-            if len(scene.moored + scene.sailing) >= ships:
-                break
+        sides, placed = _ship_sides(rng), 0
+        for attempt in range(1, 300):
             if rng.random() < 0.2:
-                scene._add(scene.sailing, scene._afloat(rng))
+                scene._add(scene.sailing, scene._afloat(sides, rng))
             else:
-                scene._moor(berths[rng.integers(len(berths))], rng)
+                scene._moor(berths[rng.integers(len(berths))], sides, rng)
+            # Long ships are harder to place. A new size at each attempt would favour short ones.
+            if len(scene.moored + scene.sailing) > placed or attempt % 50 == 0:
+                sides, placed = _ship_sides(rng), len(scene.moored + scene.sailing)
+            if placed >= ships:
+                break
         for _ in range(2):  # Pontoons.
-            scene._add(scene.decoys, scene._afloat(rng))
+            scene._add(scene.decoys, scene._afloat(_ship_sides(rng), rng))
         return scene
 
-    def _afloat(self, rng: np.random.Generator) -> np.ndarray:
-        return np.array(
-            [*rng.uniform(0, self.extent), *_ship_sides(rng), rng.uniform(0, 2 * np.pi)]
-        )
+    def _afloat(self, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.array([*rng.uniform(0, self.extent), *sides, rng.uniform(0, 2 * np.pi)])
 
-    def _moor(self, berth: np.ndarray, rng: np.random.Generator) -> None:
+    def _moor(self, berth: np.ndarray, sides: np.ndarray, rng: np.random.Generator) -> None:
         """Up to three ships of a kind, side by side."""
         along, across = _axes(berth[4])
-        side, sides = rng.choice([-1, 1]), _ship_sides(rng)
+        side = rng.choice([-1, 1])
         distance, place = berth[3] / 2, rng.uniform(-0.3, 0.3) * berth[2]
         for _ in range(rng.integers(1, 4)):
             length, width = sides * rng.uniform(0.92, 1.08)
@@ -124,7 +126,8 @@ class Harbour:
             return rng.uniform(low, high) + rng.normal(0, 8, 3)
 
         water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(80, 135)
-        pixels = np.tile(np.tile(water.astype(np.uint8), (width, 1)), (height, 1, 1))
+        row = np.tile(water.astype(np.uint8), (width, 1))
+        pixels: np.ndarray = np.tile(row, (height, 1, 1))
         for ship in self.sailing:
             _fill(pixels, ship, _WAKE, water + rng.uniform(25, 80))
         for ground in [self.land, *self.piers]:

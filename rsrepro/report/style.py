@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from rsrepro.files import replacing
 
 PALETTE = sns.color_palette("colorblind")
-_STYLE = dict(sns.axes_style("whitegrid")) | {
+_STYLE: Any = dict(sns.axes_style("whitegrid")) | {
     "font.sans-serif": ["DejaVu Sans"],  # It ships with matplotlib, so all machines draw alike.
     "grid.color": "0.9",
     "axes.titlesize": "medium",

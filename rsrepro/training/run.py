@@ -129,7 +129,7 @@ class Runner:
         weights.initialise(model, run.seed)
         if run.weights_file:
             weights.load_backbone(model.backbone, run.weights_file)
-        return model.to(self.hardware.device, memory_format=torch.channels_last)
+        return model.to(self.hardware.device).to(memory_format=torch.channels_last)
 
     def _crops_for(self, arm: Arm) -> Crops:
         if arm.views not in self._crops:

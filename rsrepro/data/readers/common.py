@@ -85,7 +85,7 @@ def class_name(text: str) -> str:
 def labelled_image(name: str, labels: Sequence[Label]) -> LabelledImage:
     """Boxes of zero area are skipped and counted."""
     corners = np.array([label.corners for label in labels], dtype=float).reshape(-1, 4, 2)
-    kept = np.flatnonzero(np.abs(signed_areas(untangle(corners))) > 1e-9)
+    kept = np.flatnonzero(np.abs(signed_areas(untangle(corners))) > 1e-9).tolist()
     return LabelledImage(
         name,
         corners[kept],

@@ -28,6 +28,10 @@ def recognise(folder: Path) -> bool:
     return child(folder, "FullDataSet", "Annotations") is not None
 
 
+def has_split(folder: Path) -> bool:
+    return child(folder, "ImageSets") is not None
+
+
 def read(folder: Path) -> Dataset:
     dataset = listed_dataset(
         "hrsc2016",

@@ -35,6 +35,8 @@ def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
     found = list(locate(folder))
     if not found:
         raise InputError(f"{folder}: no data set found. Give a folder that holds {_EXPECTED}.")
+    # A few sample files must not be taken over a set that can be trained on.
+    found = [(name, root) for name, root in found if LAYOUTS[name].has_split(root)] or found
     for wanted in preferred:
         if chosen := [(name, root) for name, root in found if name == wanted]:
             found = chosen

@@ -32,6 +32,10 @@ def recognise(folder: Path) -> bool:
     return any(b"rotated_bndbox" in path.read_bytes() for path in labels)
 
 
+def has_split(folder: Path) -> bool:
+    return child(folder, "ImageSets", "Main") is not None
+
+
 def read(folder: Path) -> Dataset:
     dataset = listed_dataset(
         "ssdd",
