@@ -108,6 +108,12 @@ def test_a_folder_of_several_sets_gives_each_target_its_own(tmp_path):
         read_dataset(tmp_path)
 
 
+def test_sample_files_without_lists_are_passed_over(tmp_path):
+    write_ssdd(tmp_path / "ships")
+    (write_hrsc(tmp_path / "samples", {}) / "ImageSets").rmdir()
+    assert read_dataset(tmp_path, ["hrsc2016", "ssdd"]).name == "ships"
+
+
 def test_no_image_is_on_both_sides_of_a_split(tmp_path):
     ships = write_ssdd(tmp_path, train=40)
     for copy in range(20):
@@ -182,7 +188,8 @@ def test_real_ssdd(real_data):
     dataset = read_dataset(real_data, ["hrsc2016", "ssdd"])
     assert (dataset.name, dataset.whole) == ("ssdd", True)
     assert len(dataset.rectangles("train")) + len(dataset.rectangles("test")) == 2587
-    assert [len(without_leaks(dataset).split(name)) for name in ("train", "test")] == [918, 232]
+    # md5sum finds twelve training copies of ten test images.
+    assert [len(without_leaks(dataset).split(name)) for name in ("train", "test")] == [916, 232]
 
 
 def test_real_hrsc2016_labels_give_the_published_corners(real_data):
