@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import sys
+import time
 import zipfile
 from enum import StrEnum
 from importlib.util import find_spec
@@ -29,6 +31,11 @@ app = typer.Typer(
 class DifficultRule(StrEnum):
     ignore = "ignore"
     count_ = "count"
+
+
+class Layout(StrEnum):
+    dota = "dota"
+    csv = "csv"
 
 
 def _option(metavar: str, text: str) -> typer.models.OptionInfo:
@@ -72,8 +79,6 @@ def run(
     )
     if not direct and not (find_spec("papermill") and find_spec("ipykernel")):
         raise InputError("papermill and ipykernel are not both installed. Add --direct.")
-    # A log keeps every redraw of a progress line, so it gets few of them.
-    os.environ.setdefault("TQDM_MININTERVAL", "1" if sys.stderr.isatty() else "15")
     try:
         (notebook.run_directly if direct else notebook.run_with_papermill)(path, settings)
     except OutOfTimeError:
@@ -130,8 +135,72 @@ def evaluate(
     print(*scored.notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
 
 
+@app.command()
+def train(
+    data: Annotated[Path, Argument(help="A data set. Only its training split is used.")],
+    out: Annotated[Path, _option("RUN", "A folder for the detector.")],
+    minutes: Annotated[float | None, _option("M", "Bounds the whole command. Default: 5.")] = None,
+    steps: Annotated[
+        int | None, _option("N", "In place of --minutes, for a run that repeats exactly.")
+    ] = None,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Do not start from ImageNet weights.")
+    ] = False,
+    seed: Annotated[int, _option("N", "For the first weights and the crops.")] = 0,
+    device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
+    weights: Annotated[
+        Path | None, _option("FILE", "timm's ResNet-18 weights, where the hub is out of reach.")
+    ] = None,
+) -> None:
+    """Train an oriented detector with our own fast recipe."""
+    started = time.time() - time.process_time()  # Start-up counts, and has been all computing.
+    from rsrepro import fast
+
+    fast.train(
+        data,
+        out,
+        minutes,
+        steps=steps,
+        from_scratch=from_scratch,
+        seed=seed,
+        device=device,
+        weights=weights,
+        started=started,
+    )
+    print(f"Saved the detector. Next: rsrepro detect {shlex.quote(str(out))} IMAGES --out FOLDER")
+
+
+@app.command()
+def detect(
+    run: Annotated[Path, Argument(help="The --out folder of `rsrepro train`.")],
+    images: Annotated[list[Path], Argument(help="Image files, or folders to search.")],
+    out: Annotated[Path, _option("DIR", "A folder for the detections.")],
+    layout: Annotated[
+        Layout, Option("--format", help="Task1_<class>.txt files, or detections.csv.")
+    ] = Layout.dota,
+    min_score: Annotated[
+        float | None, _option("S", "Default: 0.05, which suits scoring. To count, try 0.4.")
+    ] = None,
+    split: Annotated[str | None, _option("NAME", "Only this split of a data set.")] = None,
+    device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
+) -> None:
+    """Find objects in images of any size."""
+    from rsrepro.data.inputs import named_images
+
+    named = named_images(images, split)  # Before PyTorch, so that a wrong path is told at once.
+    from rsrepro import fast
+
+    done = fast.detect_files(fast.load(run, device, min_score), named, out, layout.value)
+    if done.found:
+        print(f"{sum(map(len, done.found.values()))} boxes in {len(done.found)} images: {out}")
+    if done.failures:
+        sys.exit("\n".join(f"error: {failure}" for failure in done.failures))
+
+
 def main() -> None:
     os.environ["MPLBACKEND"] = "Agg"  # The command opens no windows.
+    # A log keeps every redraw of a progress line, so it gets few of them.
+    os.environ.setdefault("TQDM_MININTERVAL", "1" if sys.stderr.isatty() else "15")
     try:
         app()
     except InputError as error:

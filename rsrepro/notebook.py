@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parent
 NOTEBOOKS = (
     _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
 )
-TARGETS = {"table3": "table3_ws_ablation.ipynb"}
+TARGETS = {"table3": "table3_ws_ablation.ipynb", "ladder": "ladder_to_fast_recipe.ipynb"}
 
 
 def find(target: str) -> Path:

@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import pytest
 import shapely
+import torch
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.data.dataset import LabelledImage
 from rsrepro.training.record import Record
 
 COMMAND = [sys.executable, "-m", "rsrepro"]
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 def rsrepro(*arguments, **options):

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from conftest import ROOT
 
+from benchmarks import page as speed_page
 from rsrepro.report import publish
 
 TIERS = [
@@ -11,7 +12,7 @@ TIERS = [
     {"boxes"},
     {"data", "losses", "models"},
     {"metrics", "training"},
-    {"papers"},
+    {"papers", "fast"},
     {"report"},
     {"experiment", "notebook", "cli", "__main__", "__init__"},
 ]
@@ -24,6 +25,10 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rsrepro."):
                 assert tier[node.module.split(".")[1]] <= tier[own], f"{path}: {node.module}"
+
+
+def test_the_speed_page_follows_from_its_measurements():
+    assert speed_page.PAGE.read_text("utf-8") == speed_page.text(), "run `make bench PARTS=page`"
 
 
 @pytest.mark.skipif(not (ROOT / "results").is_dir(), reason="no results are published")

@@ -11,7 +11,7 @@ from PIL import Image
 from rsrepro.data.images import read_image
 from rsrepro.data.readers import dota
 from rsrepro.data.readers.layouts import read_dataset, read_truth
-from rsrepro.data.splits import for_validation, without_leaks
+from rsrepro.data.splits import for_validation, training_part, without_leaks
 from rsrepro.errors import InputError
 
 SHIP = """<HRSC_Object><Class_ID>100000013</Class_ID><difficult>
@@ -198,3 +198,49 @@ def test_real_hrsc2016_labels_give_the_published_corners(real_data):
     image = read_truth(folder / "FullDataSet/Annotations").split("all")[0]
     expected = published.loc[[int(image.name)]].to_numpy().reshape(-1, 4, 2)
     assert shapely_iou(image.corners, expected).min() > 0.98
+
+
+def write_text_labels(images, labels, rows_by_stem):
+    for folder in (images, labels):
+        folder.mkdir(parents=True, exist_ok=True)
+    for stem, rows in rows_by_stem.items():
+        (images / f"{stem}.png").write_text(f"{images.parent.name} {images.name} {stem}")
+        (labels / f"{stem}.txt").write_text(rows)
+
+
+def test_ucas_aod_keeps_namesakes_apart_and_its_split_stable(tmp_path):
+    row = "0\t0\t1e1\t0\t10\t10\t0\t10\t90\t0\t0\t10\t10\t\r\n"
+    for part in (tmp_path / "CAR", tmp_path / "Plane"):
+        write_text_labels(part, part, {f"P{index:04}": row for index in range(100)})
+    dataset = read_dataset(tmp_path)
+    tested = {image.name for image in dataset.split("test")}
+    assert dataset.classes == ("car", "plane")
+    assert len(tested | {image.name for image in dataset.split("train")}) == 200
+    assert 45 < len(tested) < 75
+    assert dataset.split("test")[0].corners.tolist() == [square(0, 0)]
+    (tmp_path / "CAR/P0000.txt").unlink()
+    assert {image.name for image in read_truth(tmp_path).split("test")} == tested - {"CAR/P0000"}
+    (tmp_path / "CAR/P0001.txt").write_text(f"{row}1 2 3")
+    with pytest.raises(InputError, match=r"P0001\.txt, line 2"):
+        read_dataset(tmp_path)
+
+
+def test_dotas_val_is_the_test_split_and_is_never_tuned_on(tmp_path):
+    for split, stems in [("train", range(30)), ("val", range(30, 33))]:
+        rows = dict.fromkeys(stems, "0 0 10 0 10 10 0 10 ship 0")
+        write_text_labels(tmp_path / split / "images", tmp_path / split / "labelTxt", rows)
+    dataset = read_dataset(tmp_path)
+    assert [image.name for image in dataset.split("test")] == ["30", "31", "32"]
+    assert all(int(image.name) < 30 for image in for_validation(dataset).split("test"))
+    assert len(training_part(dataset).split("train")) == 30
+    assert len(training_part(read_dataset(tmp_path / "val")).split("train")) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "images", "objects"), [("ucas_aod", 95, 826), ("dota", 127, 6171)]
+)
+def test_real_sets_are_read_whole(real_data, name, images, objects):
+    dataset = read_dataset(real_data, [name])
+    both = dataset.split("train") + dataset.split("test")
+    assert (dataset.name, len(both)) == (name, images)
+    assert sum(len(image.classes) for image in both) == objects

@@ -38,7 +38,9 @@ def test_the_results_folder(folder, tmp_path):
         "indicative",
     ]
     assert claim[["printed", "measured", "printed_inside"]].tolist() == [2.47, 5.1, False]
-    assert "| baseline | 3 | 71.00 ± 1.00 |" in (folder / "README.md").read_text(encoding="utf-8")
+    text = (folder / "README.md").read_text(encoding="utf-8")
+    assert "| baseline | 3 | 71.00 ± 1.00 |" in text
+    assert "`make table3 DATA=FOLDER SCALE=laptop`" in text
     for page in [folder / "README.md", tmp_path / "README.md", tmp_path / "index.html"]:
         links = re.findall(r'(?:\]\(|src="|href=")([^)"]+)', page.read_text(encoding="utf-8"))
         assert links

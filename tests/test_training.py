@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from helpers import write_ssdd
+from helpers import needs_cuda, write_ssdd
 from safetensors.torch import load_file, save_file
 
 import rsrepro
@@ -26,7 +26,6 @@ TINY = Arm(
     Views(32, zoom=0.6, near_objects=0.8),
     Schedule(steps=6, batch=4, learning_rate=2e-3, weight_decay=1e-4, warmup_steps=2),
 )
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +74,20 @@ def test_a_seed_fixes_the_result_however_often_the_run_is_stopped(
             with pytest.raises(OutOfTimeError):
                 weights_after(runner)
     assert same(unbroken, weights_after(runner))
-    assert "resuming at step 3 of 6" in capsys.readouterr().out
+    assert "resuming at step 3" in capsys.readouterr().out
+
+
+@needs_cuda
+def test_a_run_stopped_on_a_gpu_goes_on_there_and_on_a_cpu(runner, monkeypatch, capsys):
+    runner.hardware = Hardware.choose("cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr("rsrepro.training.run.train", stopping_after_one_step)
+        for _ in range(2):
+            with pytest.raises(OutOfTimeError):
+                weights_after(runner)
+    runner.hardware = Hardware.choose("cpu")
+    assert weights_after(runner)["losses/heatmap"].gt(0).all()
+    assert "resuming at step 2" in capsys.readouterr().out
 
 
 def stopping_after_one_step(model, batches, hardware, path, _deadline):
@@ -113,7 +125,7 @@ def test_any_change_of_input_is_another_run(runner, bars, tmp_path, monkeypatch)
     [
         ("losses/vector.py", "0.5 * torch.exp", "0.6 * torch.exp", True),
         ("models/dla.py", "fine + enlarged", "fine - enlarged", True),
-        ("data/views.py", "0.299", "0.3", True),
+        ("data/crops.py", "0.299", "0.3", True),
         ("losses/vector.py", "for a square", "for any square", False),
         ("report/figures.py", "0.2", "0.3", False),
     ],

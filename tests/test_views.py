@@ -8,10 +8,11 @@ from helpers import image_of, square
 from rsrepro.boxes.corners import signed_areas, to_corners
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
+from rsrepro.data.crops import Crops, _jitter
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.harbour import harbour_dataset
 from rsrepro.data.tiles import tiles
-from rsrepro.data.views import Crops, Views, _jitter
+from rsrepro.data.views import Views
 
 
 def painted(corners, width=163, height=151):
@@ -24,11 +25,13 @@ def painted(corners, width=163, height=151):
     return image_of([corners], source=lambda: pixels)
 
 
-@pytest.mark.parametrize(("zoom", "offset"), [(None, 0), (0.63, 0), (1.0, 1), (1.4, 0)])
-def test_boxes_follow_their_objects_to_a_quarter_of_a_pixel(zoom, offset):
+@pytest.mark.parametrize(
+    ("zoom", "offset", "rotate"), [(None, 0, 0), (0.63, 0, 0), (1.0, 1, 1), (1.4, 0, 0.5)]
+)
+def test_boxes_follow_their_objects_to_a_quarter_of_a_pixel(zoom, offset, rotate):
     image = painted(to_corners(np.array([[70.3, 81.6, 44, 18, 0.5]]))[0])
     image = replace(image, corners=image.corners - offset)
-    views = Views(160, zoom, near_objects=0.4, near_clutter=0.3, colour_jitter=0)
+    views = Views(160, zoom, near_objects=0.4, near_clutter=0.3, colour_jitter=0, rotate=rotate)
     checked, poses = 0, set()
     for crop in Crops(Dataset("one", {"train": [image]}, label_offset=offset), views).batch(
         seed=0, step=0, count=120
@@ -82,17 +85,19 @@ def test_colour_jitter_by_hand():
     assert _jitter(pixels, 1, Draws()).tolist() == [[[74] * 3, [103] * 3]]
 
 
+@pytest.mark.parametrize("largest", [None, 128])
 @pytest.mark.parametrize(("width", "height"), [(20, 30), (64, 64), (65, 300), (501, 333)])
-def test_tiles_cover_every_pixel_and_report_each_object_once(rng, width, height):
+def test_tiles_cover_every_pixel_and_report_each_object_once(rng, width, height, largest):
     pixels = rng.integers(1, 255, (height, width, 3), np.uint8)
-    rebuilt = np.zeros((height + 64, width + 64, 3), np.uint8)
+    rebuilt = np.zeros((height + 256, width + 256, 3), np.uint8)
     objects = np.array(
         [square(x, y) for x in range(0, width - 9, 13) for y in range(0, height - 9, 13)]
     )
     parts = []
-    for tile in tiles(width, height, 64, 0.25):
-        x, y = tile.origin
-        rebuilt[y : y + 64, x : x + 64] = tile.cut(pixels)
+    for tile in tiles(width, height, Views(64, tile_overlap=0.25, largest_tile=largest)):
+        (x, y), (across, down) = tile.origin, tile.extent
+        assert max(across, down) <= (largest or 64)
+        rebuilt[y : y + down, x : x + across] = tile.cut(pixels)
         seen = objects - tile.origin + rng.uniform(-1, 1, (len(objects), 1, 2))
         parts.append(tile.own(Detections(seen, rng.random(len(seen)), np.zeros(len(seen), int))))
     assert np.array_equal(rebuilt[:height, :width], pixels)
@@ -115,3 +120,30 @@ def test_generated_harbours_resemble_hrsc2016():
         moored_together += ((shapely.distance(hulls[:, None], hulls) < 10).sum(axis=1) > 1).sum()
     assert moored_together > len(ships) / 4
     assert np.array_equal(images[0].pixels(), harbour_dataset(1, 1).split("train")[0].pixels())
+
+
+def test_every_length_has_a_level_of_the_pyramid(rng):
+    levels = list(Views(64, 0.5, levels=4).pyramid(np.zeros((400, 640, 3), np.uint8)))
+    assert [level.pixels.shape[1] for level in levels] == [320, 160, 80, 40]
+    lengths = np.exp(rng.uniform(0, 9, 500))
+    # Even when two levels each misjudge a length by a fifth, one of them keeps the box.
+    judged = [lengths * level.factors[0] * rng.choice([0.8, 1.2], 500) for level in levels]
+    assert np.any([level.answers_for(x) for level, x in zip(levels, judged, strict=True)], 0).all()
+
+
+def test_boxes_follow_their_objects_into_mosaics_and_up_the_pyramid():
+    image = painted(to_corners(np.array([[70.3, 81.6, 100, 40, 0.5]]))[0])
+    views = Views(64, 1.0, near_objects=1, colour_jitter=0, rotate=1, mosaic=2, levels=2)
+    for view in Crops(Dataset("one", {"train": [image]}), views).batch(0, 0, 10):
+        assert view.pixels.shape == (128, 128, 3)
+        assert 35 < np.linalg.norm(view.corners[:, 1] - view.corners[:, 0], axis=1).max() < 70
+        for x, y in view.corners.mean(axis=1).astype(int):
+            assert view.pixels[y, x, 0] == 200
+
+
+def test_balance_draws_rare_classes_as_often_as_common_ones():
+    black = np.zeros((32, 32, 3), np.uint8)
+    names = ["rare"] + ["common"] * 19
+    images = [image_of([square(9, 9)], classes=[name], source=lambda: black) for name in names]
+    crops = Crops(Dataset("two", {"train": images}), Views(32, 1.0, near_objects=1, balance=1))
+    assert np.mean([view.labels for view in crops.batch(0, 0, 400)]) == pytest.approx(0.5, abs=0.08)

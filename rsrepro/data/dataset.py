@@ -91,7 +91,7 @@ class Dataset:
         """Changes with any image, label or split that a run uses, and not with its folder."""
         total = hashlib.sha256(str(self.label_offset).encode())
         for split in ("train", "test"):
-            for image in self.split(split):
+            for image in self.splits.get(split, []):
                 # Rounded, since the last bit of a sine differs between processors.
                 corners = (image.corners.round(3) + 0.0).tolist()
                 facts = [split, image.digest, image.classes, corners, image.difficult.tolist()]

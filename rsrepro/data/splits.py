@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.errors import InputError
 
 VALIDATION_SHARE = 0.2
 
@@ -20,6 +21,17 @@ def without_leaks(dataset: Dataset) -> Dataset:
     return replace(dataset, splits=dataset.splits | {"train": train}, notes=(*dataset.notes, note))
 
 
+def training_part(dataset: Dataset) -> Dataset:
+    """Only what a detector may learn from: the training split, or all of a set that has none."""
+    if "all" in dataset.splits and "train" not in dataset.splits:
+        dataset = replace(dataset, splits={"train": dataset.split("all")})
+    if dataset.splits.get("test"):
+        dataset = without_leaks(dataset)
+    if not len(dataset.rectangles("train")):
+        raise InputError(f"{dataset.name}: its training images hold no objects. Label some.")
+    return replace(dataset, splits={"train": dataset.split("train")})
+
+
 def for_validation(dataset: Dataset) -> Dataset:
     """A data set for choosing settings, whose test split is a part of the training split.
 
@@ -27,7 +39,10 @@ def for_validation(dataset: Dataset) -> Dataset:
     content, which is the same on every machine and keeps copies together.
     """
     train = dataset.split("train")
-    held_out = dataset.splits.get("val") or [
+    official = dataset.splits.get("val")
+    if official is dataset.splits.get("test"):  # DOTA's is already the test split.
+        official = None
+    held_out = official or [
         image for image in train if int(image.digest[:8], 16) < VALIDATION_SHARE * 16**8
     ]
     digests = {image.digest for image in held_out}

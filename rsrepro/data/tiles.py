@@ -1,4 +1,4 @@
-"""Cutting an image into inputs of the trained size, and merging what is found in them."""
+"""Cutting an image into inputs for a network, and sharing out what is found in them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,28 +6,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rsrepro.boxes.detections import Detections
+from rsrepro.data.views import Views
 
 # Two tiles see an object on their seam slightly differently. Without this slack, in pixels, each
 # could place it on the other's side, and both would drop it.
 _SEAM_SLACK = 4
+# Large tiles start on multiples of every network's stride, so an object meets the same grid of
+# cells in whichever tile it lies. It also leaves few shapes, each of which compiles its kernels.
+_GRID = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A square at `origin`, which answers for box centres from `low` to `high`; all are (x, y)."""
+    """A part of an image that answers for box centres from `low` to `high`. All are (x, y)."""
 
     origin: np.ndarray
-    size: int
+    extent: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
-        """(size, size, 3), black beyond the image as training crops are."""
-        x, y = self.origin
-        part = pixels[y : y + self.size, x : x + self.size]
-        square = np.zeros((self.size, self.size, 3), dtype=pixels.dtype)
-        square[: part.shape[0], : part.shape[1]] = part
-        return square
+        """(height, width, 3), black beyond the image as training crops are."""
+        (x, y), (width, height) = self.origin, self.extent
+        part = pixels[y : y + height, x : x + width]
+        padded = np.zeros((height, width, 3), dtype=pixels.dtype)
+        padded[: part.shape[0], : part.shape[1]] = part
+        return padded
 
     def own(self, found: Detections) -> Detections:
         """The tile's share of its detections, in the image's frame."""
@@ -37,18 +41,26 @@ class Tile:
         return found[owned.all(axis=1)]
 
 
-def tiles(width: int, height: int, size: int, overlap: float) -> list[Tile]:
-    """Evenly spaced tiles over every pixel. Each point belongs to the tile with the best view."""
-    return [
-        Tile(np.array([x, y]), size, np.array([left, top]), np.array([right, bottom]))
-        for y, top, bottom in _spans(height, size, overlap)
-        for x, left, right in _spans(width, size, overlap)
-    ]
+def tiles(width: int, height: int, views: Views) -> list[Tile]:
+    """Tiles of one shape over every pixel. Each point belongs to the tile with the best view."""
+    columns, rows = _spans(width, views), _spans(height, views)
+    return [Tile(*map(np.array, zip(x, y, strict=True))) for y in rows for x in columns]
 
 
-def _spans(extent: int, size: int, overlap: float) -> list[tuple[int, float, float]]:
-    slack = max(extent - size, 0)
-    count = 1 + math.ceil(slack / (size * (1 - overlap)))
-    starts = np.linspace(0, slack, count).round().astype(int)
-    seams = [0, *(starts[:-1] + starts[1:] + size) / 2, extent]
-    return list(zip(starts, seams[:-1], seams[1:], strict=True))
+def _spans(extent: int, views: Views) -> list[tuple[int, int, float, float]]:
+    """Along one axis: each tile's start and side, and the bounds of its share."""
+    if views.largest_tile:
+        overlap = _on_grid(views.largest_tile * views.tile_overlap)
+        count = max(math.ceil((extent - overlap) / max(views.largest_tile - overlap, _GRID)), 1)
+        side = _on_grid((extent + (count - 1) * overlap) / count)
+        starts = np.arange(count) * (side - overlap)
+    else:
+        side, slack = views.size, max(extent - views.size, 0)
+        count = 1 + math.ceil(slack / (side * (1 - views.tile_overlap)))
+        starts = np.linspace(0, slack, count).round().astype(int)
+    seams = [0, *(starts[:-1] + starts[1:] + side) / 2, extent]
+    return [(start, side, seams[i], seams[i + 1]) for i, start in enumerate(starts.tolist())]
+
+
+def _on_grid(length: float) -> int:
+    return math.ceil(length / _GRID) * _GRID

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TypedDict
 
-from rsrepro.data.readers.dota import read_task1, task1_files
 from rsrepro.data.readers.layouts import read_truth
+from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import Difficult, match
@@ -45,7 +45,15 @@ def evaluate(
             f"{truth} has: {', '.join(sorted(labelled)) or 'none'}. Rename the Task1 files."
         )
     classes = sorted(labelled | files.keys())
-    found = read_task1(files, [image.name for image in images], classes)
+    names = [image.name for image in images]
+    others = {image.name for part in dataset.splits.values() for image in part} - set(names)
+    found = read_task1(files, [*names, *sorted(others)], classes)
+    found, elsewhere = found[: len(names)], sum(map(len, found[len(names) :]))
+    if elsewhere and not any(found):
+        raise InputError(
+            f"{detections}: every detection is on an image outside the split {split!r}. "
+            f"Name theirs with --split: {', '.join(dataset.splits)}."
+        )
     matches = match(images, found, classes, difficult)
 
     rows: list[Row] = []
@@ -61,6 +69,8 @@ def evaluate(
         f"{len(images)} images (split: {split}). Difficult objects are {rule}.",
         *dataset.notes,
     ]
+    if elsewhere:
+        notes.append(f"Detections left out because their images are in other splits: {elsewhere}.")
     if unscored := [name for name in classes if name not in matches]:
         notes.append(f"Left out of the mean, with no objects to find: {', '.join(unscored)}.")
     if undetected := [name for name, one in matches.items() if not len(one.iou)]:

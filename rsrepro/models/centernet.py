@@ -3,21 +3,24 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 from torch.nn.functional import max_pool2d, pad
 
 from rsrepro.boxes.corners import to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
 from rsrepro.errors import InputError
-from rsrepro.losses.focal import HeatmapFocalLoss
+from rsrepro.losses.focal import HeatmapFocalLoss, SoftFocalLoss
 from rsrepro.models.detector import Detector
 from rsrepro.models.dla import DLAs
-from rsrepro.models.heatmap import GaussianHeatmap
+from rsrepro.models.heatmap import GaussianHeatmap, Heatmap
+
+_NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, 9).T
 
 
 class BoxCode(Protocol):
@@ -36,14 +39,35 @@ class BoxCode(Protocol):
     def decode(self, outputs: dict[str, Tensor]) -> np.ndarray:
         """The heads' outputs → (N, 4, 2) corners."""
 
+    def rescore(self, outputs: dict[str, Tensor], scores: Tensor) -> Tensor:
+        """Each box's score, from the (N,) heights of the heatmap's peaks."""
+
+
+class Backbone(Protocol):
+    """Makes a map of `channels` at `stride`, from inputs that `deepest_stride` divides."""
+
+    imagenet_weights: ClassVar[str]
+    deepest_stride: ClassVar[int]
+    stride: ClassVar[int]
+    folds_batch_norms: ClassVar[bool]  # Into its convolutions, to test faster. It must trace.
+
+    @property
+    def channels(self) -> int: ...
+
+    def build(self) -> tuple[nn.Module, nn.Module]:
+        """The backbone, and the decoder that turns its levels into one map."""
+
 
 @dataclass(frozen=True)
 class CenterNet:
     code: BoxCode
-    backbone: DLAs = field(default_factory=DLAs)
+    backbone: Backbone = field(default_factory=DLAs)
     head_width: int = 256
-    heatmap: GaussianHeatmap = field(default_factory=GaussianHeatmap)
-    heatmap_loss: HeatmapFocalLoss = field(default_factory=HeatmapFocalLoss)
+    heatmap: Heatmap = field(default_factory=GaussianHeatmap)
+    heatmap_loss: HeatmapFocalLoss | SoftFocalLoss = field(default_factory=HeatmapFocalLoss)
+    # Above 0, boxes are learnt at nine points, this share of their sides apart, and not only at
+    # the centre (as in TTFNet: Liu et al., 2020). A peak's box is then the mean of its neighbours'.
+    spread: float = 0.0
 
     @property
     def imagenet_weights(self) -> str:
@@ -60,7 +84,7 @@ class CenterNet:
         return CenterNetDetector(self, classes)
 
     def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
-        """The heatmaps and, for every object, its (image, row, column) and its code."""
+        """The heatmaps and, for every object, each (image, row, column) with its code."""
         side = len(crops[0].pixels) // self.backbone.stride
         corners = np.concatenate([crop.corners for crop in crops])
         owners = np.repeat(np.arange(len(crops)), [len(crop.labels) for crop in crops])
@@ -70,13 +94,25 @@ class CenterNet:
         heatmaps = np.zeros((len(crops), classes, side, side), dtype=np.float32)
         for index, crop in enumerate(crops):
             self.heatmap.draw(heatmaps[index], rectangles[owners == index], crop.labels)
-        cells = rectangles[:, :2].astype(np.int64)
+        points = _points(rectangles, self.spread).clip(0, side - 1e-6)
+        rectangles, owners = (x.repeat(points.shape[1], axis=0) for x in (rectangles, owners))
+        cells = points.reshape(-1, 2).astype(np.int64)
         rectangles[:, :2] -= cells
         return {
             "heatmaps": torch.from_numpy(heatmaps),
             "places": torch.from_numpy(np.column_stack([owners, cells[:, ::-1]])),
             "codes": torch.from_numpy(self.code.encode(rectangles)).float(),
         }
+
+
+def _points(rectangles: np.ndarray, spread: float) -> np.ndarray:
+    """(N, 1 or 9, 2). Even for a tiny box, the nine reach the cells next to its centre."""
+    if not spread:
+        return rectangles[:, None, :2]
+    along = np.exp(1j * rectangles[:, 4:])
+    length, width = np.maximum(spread * rectangles[:, 2:4], 0.6).T[..., None]
+    shifts = along * (_NEIGHBOURS[:, 0] * length + 1j * _NEIGHBOURS[:, 1] * width)
+    return rectangles[:, None, :2] + np.stack([shifts.real, shifts.imag], axis=-1)
 
 
 class _Logits(nn.Conv2d):
@@ -108,6 +144,14 @@ class CenterNetDetector(Detector):
             }
         )
 
+    def for_testing(self, precision: torch.dtype) -> Self:
+        self.eval()
+        if self.config.backbone.folds_batch_norms:
+            self.backbone, self.decoder = (
+                fuse(part).to(precision) for part in (self.backbone, self.decoder)
+            )
+        return self
+
     def features(self, images: Tensor) -> Tensor:
         """(B, H, W, 3) bytes → the (B, C, H/4, W/4) map that the heads read."""
         return self.decoder(self.backbone(self.normalise(images)))
@@ -127,8 +171,9 @@ class CenterNetDetector(Detector):
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         features, places = self.features(images), targets["places"]
         logits = self.heatmap_head(features)
+        objects = len(places) // len(_NEIGHBOURS) if self.config.spread else len(places)
         return {
-            "heatmap": self.config.heatmap_loss(logits, targets["heatmaps"], len(places)),
+            "heatmap": self.config.heatmap_loss(logits, targets["heatmaps"], objects),
             **self.config.code.losses(self.boxes_at(features, places), targets["codes"]),
         }
 
@@ -138,10 +183,29 @@ class CenterNetDetector(Detector):
         scores = logits.sigmoid()
         is_peak = (logits == max_pool2d(logits, 3, stride=1, padding=1)) & (scores > min_score)
         peaks = is_peak.nonzero()
-        corners = self.config.code.decode(self.boxes_at(features, peaks[:, [0, 2, 3]]))
-        owners, labels, rows, columns = peaks.cpu().numpy().T
-        corners = (
-            corners + np.column_stack([columns, rows])[:, None]
-        ) * self.config.backbone.stride
-        found = Detections(corners, scores[is_peak].cpu().double().numpy(), labels)
-        return [found[owners == index] for index in range(len(images))]
+        if self.config.spread:
+            outputs, cells = self._mean_around(peaks, features, scores)
+        else:
+            outputs, cells = self.boxes_at(features, peaks[:, [0, 2, 3]]), peaks[:, 2:]
+        code, stride = self.config.code, self.config.backbone.stride
+        corners = (code.decode(outputs) + cells.cpu().numpy()[:, None, ::-1]) * stride
+        scores = code.rescore(outputs, scores[is_peak]).cpu().double().numpy()
+        owners, labels = peaks[:, :2].cpu().numpy().T
+        found = Detections(corners, scores, labels)
+        return [found[(owners == index) & (scores > min_score)] for index in range(len(images))]
+
+    def _mean_around(
+        self, peaks: Tensor, features: Tensor, scores: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """The heads' outputs and their (row, column), averaged over 3×3 cells by squared score."""
+        near = peaks[:, None].repeat(1, len(_NEIGHBOURS), 1)
+        near[..., 2:] += torch.from_numpy(_NEIGHBOURS).to(peaks.device)
+        near = near.clamp(min=0).minimum(peaks.new_tensor(scores.shape) - 1)
+        weights = scores[near.unbind(dim=2)][..., None] ** 2
+        weights /= weights.sum(dim=1, keepdim=True)
+        outputs = self.boxes_at(features, near.flatten(0, 1)[:, [0, 2, 3]])
+        means = {
+            name: (values.unflatten(0, near.shape[:2]) * weights).sum(dim=1)
+            for name, values in outputs.items()
+        }
+        return means, (near[..., 2:] * weights).sum(dim=1)

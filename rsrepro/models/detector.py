@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,10 @@ class Detector(nn.Module, ABC):
     def normalise(self, images: Tensor) -> Tensor:
         """(B, H, W, 3) bytes → (B, 3, H, W) floats, already channels-last in memory."""
         return ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    def for_testing(self, precision: torch.dtype) -> Self:
+        """Ready for `detect` under autocast to `precision`. It may not be trained again."""
+        return self.eval()
 
     @abstractmethod
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:

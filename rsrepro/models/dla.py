@@ -8,6 +8,8 @@ from timm.models.dla import DlaBasic
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
+
 _LEVELS = ("base_layer", "level0", "level1", "level2", "level3", "level4")
 
 
@@ -17,31 +19,22 @@ class DLAs:
     deepest_stride: ClassVar[int] = 16
     stride: ClassVar[int] = 4
     channels: ClassVar[int] = 64
+    folds_batch_norms: ClassVar[bool] = False
 
     def build(self) -> tuple[nn.Module, nn.Module]:
-        """The backbone, and the decoder that turns its levels into one map."""
         return DLAsLevels(), AggregatingDecoder()
 
 
-class DLAsLevels(nn.Module):
-    """(B, 3, H, W) → maps of 64, 128 and 256 channels at strides 4, 8 and 16.
-
-    The layers keep timm's names, so that its checkpoints load as they are.
-    """
+class DLAsLevels(LastThreeMaps):
+    """(B, 3, H, W) → maps of 64, 128 and 256 channels at strides 4, 8 and 16."""
 
     def __init__(self) -> None:
-        super().__init__()
         dla34 = timm.create_model("dla34")
-        for name in _LEVELS:
-            self.add_module(name, dla34.get_submodule(name))
+        super().__init__({name: dla34.get_submodule(name) for name in _LEVELS})
         # Each block starts as its shortcut (Goyal et al., 2017), which helps short schedules.
         for block in self.modules():
             if isinstance(block, DlaBasic):
                 nn.init.zeros_(block.bn2.weight)
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        maps = [x := level(x) for level in self.children()]
-        return maps[-3:]
 
 
 class Aggregation(nn.Module):
@@ -49,8 +42,8 @@ class Aggregation(nn.Module):
 
     def __init__(self, coarse_channels: int, channels: int) -> None:
         super().__init__()
-        self.project = _conv_bn_relu(coarse_channels, channels)
-        self.node = _conv_bn_relu(channels, channels)
+        self.project = conv_bn_relu(coarse_channels, channels)
+        self.node = conv_bn_relu(channels, channels)
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         enlarged = interpolate(self.project(coarse), size=fine.shape[2:], mode="bilinear")
@@ -77,11 +70,3 @@ class AggregatingDecoder(nn.Module):
         merged = self.deep_into_middle(middle, deep)
         fine = self.merged_into_fine(self.middle_into_fine(fine, middle), merged)
         return self.deep_into_output(self.merged_into_output(fine, merged), deep)
-
-
-def _conv_bn_relu(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )

@@ -46,6 +46,9 @@ class VectorCode:
         codes = torch.cat([offset[:, :2], outputs["size"].clamp(min=0), s, offset[:, 2:]], dim=1)
         return vector.decode(codes.cpu().double().numpy())
 
+    def rescore(self, outputs: dict[str, Tensor], scores: Tensor) -> Tensor:
+        return scores
+
 
 def mean_slender_weight(rectangles: np.ndarray) -> float:
     """The mean Ws of (N, 5) rectangles, to three decimals."""

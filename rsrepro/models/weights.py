@@ -1,5 +1,6 @@
 """A detector's first weights: seeded by name, then pretrained where asked."""
 
+import hashlib
 import pickle
 import zlib
 from pathlib import Path
@@ -12,6 +13,17 @@ from safetensors.torch import load_file
 from torch import nn
 
 from rsrepro.errors import InputError
+from rsrepro.models.detector import Detector, DetectorConfig
+
+
+def first_model(config: DetectorConfig, classes: int, seed: int, file: Path | None) -> Detector:
+    """A detector to train, whose backbone comes from `file` if there is one."""
+    torch.manual_seed(seed)
+    model = config.build(classes)
+    initialise(model, seed)
+    if file:
+        load_backbone(model.backbone, file)
+    return model
 
 
 def initialise(model: nn.Module, seed: int) -> None:
@@ -38,8 +50,13 @@ def download(name: str) -> Path:
         raise InputError(
             f"Could not get the ImageNet weights {name} ({type(error).__name__}). Download "
             f"model.safetensors from https://huggingface.co/{config.hf_hub_id} and give it as "
-            "WEIGHTS=FILE (--weights FILE), or train from scratch with WEIGHTS=none."
+            "WEIGHTS=FILE (--weights FILE), or train from scratch: WEIGHTS=none for a table, "
+            "--from-scratch for `rsrepro train`."
         ) from None
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def load_backbone(backbone: nn.Module, path: Path) -> None:

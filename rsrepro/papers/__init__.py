@@ -1,5 +1,5 @@
 """What each paper prints, claims and prescribes. Data, not logic."""
 
-from rsrepro.papers import vr_centernet
+from rsrepro.papers import ladder, vr_centernet
 
-TABLES = {table.target: table for table in [vr_centernet.TABLE3]}
+TABLES = {table.target: table for table in [vr_centernet.TABLE3, ladder.LADDER]}

@@ -80,3 +80,10 @@ class Table:
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
     claims: tuple[Claim, ...]
     illustrations: tuple[str, ...] = ()  # Functions of report/illustrations.py.
+    figures: tuple[str, ...] = (  # Functions of report/figures.py.
+        "differences",
+        "precision_recall",
+        "ap_by_iou",
+        "ap_by_aspect",
+        "loss_curves",
+    )

@@ -1,6 +1,5 @@
 """The figures of every table. The first line of each docstring is its caption on the page."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -93,13 +92,16 @@ def ap_by_aspect(report: Report) -> Figure:
     return figure
 
 
-STANDARD: tuple[Callable[[Report], Figure], ...] = (
-    differences,
-    precision_recall,
-    ap_by_iou,
-    ap_by_aspect,
-    loss_curves,
-)
+def scores_by_arm(report: Report) -> Figure:
+    """All-point AP of each arm. Dots are seeds; bars are their means."""
+    frame = pd.DataFrame({"arm": record.arm, **record.scores} for record in report.records)
+    with panels(2, size=(4.2, 1 + 0.3 * len(report.arms)), sharey=True) as (figure, axes):
+        for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
+            shared: dict[str, Any] = {"x": metric, "y": "arm", "ax": panel}
+            sns.barplot(frame, color=PALETTE[9], errorbar=None, **shared)
+            sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
+            panel.set(title=title, xlabel="AP (%)", ylabel="", xlim=(0, 100))
+    return figure
 
 
 def _seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:

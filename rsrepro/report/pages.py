@@ -50,6 +50,10 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals["tables"] = tables
 
 
+def figures_of(report: Report) -> list[Callable[[Report], Any]]:
+    return [getattr(figures, name) for name in report.table.figures]
+
+
 def illustrations_of(report: Report) -> list[Callable[[], Any]]:
     return [getattr(illustrations, name) for name in report.table.illustrations]
 
@@ -108,7 +112,7 @@ def report_page(report: Report, base: str = "") -> str:
         report=report,
         base=base,
         standing=standing(report),
-        figures=list(figures.STANDARD),
+        figures=figures_of(report),
         illustrations=illustrations_of(report),
         has_picture=report.data["generated"] and picture_path(report).exists(),
     )

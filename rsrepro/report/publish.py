@@ -11,8 +11,8 @@ import pandas as pd
 from filelock import FileLock
 
 from rsrepro.errors import InputError
-from rsrepro.files import write_text
-from rsrepro.report import figures, pages, style
+from rsrepro.files import inert, write_text
+from rsrepro.report import pages, style
 from rsrepro.report.report import Report, record_files
 from rsrepro.training.record import Record
 
@@ -52,7 +52,7 @@ def _locked(results: Path) -> Iterator[None]:
 
 
 def _write_report(report: Report) -> None:
-    for figure in figures.STANDARD:
+    for figure in pages.figures_of(report):
         style.save(figure(report), report.folder / f"{figure.__name__}.png")
     for illustration in pages.illustrations_of(report):
         style.save(illustration(), report.folder / f"{illustration.__name__}.png")
@@ -86,9 +86,5 @@ def _claims(reports: dict[str, Report]) -> pd.DataFrame:
 
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
-    def inert(cell: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
     text = frame.round(4).map(inert).to_csv(index=False, float_format="%.12g", lineterminator="\n")
     write_text(path, text)

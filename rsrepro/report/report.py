@@ -42,7 +42,7 @@ class Report:
             run = record.arm, record.seed  # A copied file must not pass for another seed.
             if (
                 _shared_setup(record) == _shared_setup(by_age[-1])
-                and _arm_setup(record) == _arm_setup(newest.setdefault(record.arm, record))
+                and _same_arm(record, newest.setdefault(record.arm, record))
                 and run not in kept
             ):
                 kept[run] = record
@@ -94,5 +94,11 @@ def _shared_setup(record: Record) -> tuple[Any, ...]:
     return record.data["fingerprint"], record.context["scale"], record.context["departures"]
 
 
-def _arm_setup(record: Record) -> tuple[Any, ...]:
-    return record.config, record.weights
+def _same_arm(first: Record, second: Record) -> bool:
+    """A later release may add settings. An arm that uses one shows that in its changes."""
+    shared = first.config.keys() & second.config.keys()
+    return (
+        all(first.config[name] == second.config[name] for name in shared)
+        and first.context["changes"] == second.context["changes"]
+        and first.weights == second.weights
+    )

@@ -36,7 +36,8 @@ def scores(report: Report) -> pd.DataFrame:
 
 
 def claims(report: Report) -> pd.DataFrame:
-    return pd.DataFrame(map(_claim_row, report.findings))
+    frame = pd.DataFrame(map(_claim_row, report.findings))
+    return frame if report.table.printed else frame.drop(columns=["quoted", "quoted inside"])
 
 
 def _claim_row(finding: Finding) -> dict[str, str]:
@@ -71,13 +72,18 @@ def departures(report: Report) -> pd.DataFrame:
 
 
 def arm_changes(report: Report) -> pd.DataFrame:
+    """How each arm differs from the one that its first claim names, or else from the baseline."""
     changes = {record.arm: record.context["changes"] for record in report.records}
-    rows = [
-        (arm, name, *map(_setting, pair))
-        for arm, changed in changes.items()
-        for name, pair in changed.items()
-    ]
-    return pd.DataFrame(rows, columns=["arm", "setting", "in the baseline", "in this arm"])
+    base = {name: pair[0] for changed in changes.values() for name, pair in changed.items()}
+    settings = {arm: base | {k: pair[1] for k, pair in own.items()} for arm, own in changes.items()}
+    compared = [c for c in report.table.claims if isinstance(c, Difference) and c.other in changes]
+    rows = []
+    for arm, own in settings.items():
+        other = next((claim.other for claim in compared if claim.arm == arm), "baseline")
+        for name, before in settings.get(other, base).items():
+            if own[name] != before:
+                rows.append((arm, other, name, _setting(before), _setting(own[name])))
+    return pd.DataFrame(rows, columns=["arm", "differs from", "setting", "there", "here"])
 
 
 def runs(records: Sequence[Record]) -> pd.DataFrame:

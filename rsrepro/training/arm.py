@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
@@ -12,21 +13,34 @@ from rsrepro.models.detector import DetectorConfig
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW, with a learning rate that rises linearly and then falls along a cosine."""
+    """A learning rate that rises linearly and then falls along a cosine.
+
+    With `seconds`, the clock drives the cosine wherever it is ahead of the steps. Such a run ends
+    on time with its rate at zero, but no other run repeats it exactly.
+    """
 
     steps: int
     batch: int
     learning_rate: float
     weight_decay: float
     warmup_steps: int = 0
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         if min(self.steps, self.batch) < 1 or self.learning_rate <= 0:
             raise InputError(f"steps, batch and learning_rate must be above zero in {self}.")
+        if self.optimiser not in ("adamw", "muon"):
+            raise InputError(f'optimiser is {self.optimiser!r}. Give "adamw" or "muon".')
 
-    def rate(self, step: int) -> float:
+    def position(self, step: int, seconds: float) -> float:
+        """From 0 to `steps`: how far a run has come after so many steps and seconds."""
+        return min(max(step, self.steps * seconds / (self.seconds or math.inf)), self.steps)
+
+    def rate(self, step: int, seconds: float = 0) -> float:
         warmup = min((step + 1) / (self.warmup_steps + 1), 1)
-        return self.learning_rate * warmup * (1 + math.cos(math.pi * step / self.steps)) / 2
+        cosine = math.cos(math.pi * self.position(step, seconds) / self.steps)
+        return self.learning_rate * warmup * (1 + cosine) / 2
 
 
 @dataclass(frozen=True)
@@ -51,4 +65,4 @@ class Arm:
         # The name goes into file names, on systems that ignore letter case, and into ARMS="…".
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", self.name):
             raise InputError(f"Name the arm {self.name!r} with a-z, 0-9, '-' and '_' only.")
-        self.detector.check_input(self.views.size, self.schedule.batch)
+        self.detector.check_input(self.views.size * self.views.mosaic, self.schedule.batch)

@@ -18,11 +18,15 @@ FORMAT = 1
 
 @dataclass
 class Progress:
-    """How far a run has come. `losses` holds each named loss at every step of the schedule."""
+    """How far a run has come. `losses` holds each named loss at every step of the schedule.
+
+    `waiting` is the seconds that this process has waited for batches.
+    """
 
     step: int = 0
     seconds: float = 0.0
     losses: dict[str, Tensor] = field(default_factory=dict)
+    waiting: float = 0.0
 
 
 def save(

@@ -4,12 +4,14 @@ import ctypes
 import platform
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 
 from rsrepro.errors import InputError
+from rsrepro.settings import DEVICES
 
+Model = TypeVar("Model", bound=torch.nn.Module)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -21,6 +23,8 @@ class Hardware:
     @classmethod
     def choose(cls, name: str = "auto") -> Self:
         """`name` is auto, cpu or cuda. Emulated bf16 is slower than fp32, so it does not count."""
+        if name not in DEVICES:
+            raise InputError(f"device is {name!r}. Give {' or '.join(DEVICES)}.")
         if name != "cpu" and torch.cuda.is_available():
             torch.backends.cudnn.benchmark = True
             return cls(torch.device("cuda"), torch.cuda.is_bf16_supported(False))
@@ -29,6 +33,13 @@ class Hardware:
         _keep_freed_memory()
         native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
         return cls(torch.device("cpu"), native)
+
+    @property
+    def precision(self) -> torch.dtype:
+        return torch.bfloat16 if self.bf16 else torch.float32
+
+    def place(self, model: Model) -> Model:
+        return model.to(self.device).to(memory_format=torch.channels_last)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

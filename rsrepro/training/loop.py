@@ -11,17 +11,18 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from rsrepro.data.views import Crops
+from rsrepro.data.crops import Crops
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.models.detector import Detector
 from rsrepro.training import checkpoint
-from rsrepro.training.arm import Arm
+from rsrepro.training.arm import Arm, Schedule
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
+from rsrepro.training.muon import Muon
 
 CHECKPOINT_SECONDS = 20.0
 _CHECK_SECONDS = 1.0  # Reading a loss makes a GPU wait, so it is not done at every step.
-_BAR = "{desc}: {percentage:3.0f}% of {total} steps, {remaining} left{postfix}"
+_BAR = "{desc}: {percentage:3.0f}%, {remaining} left{postfix}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Batches(Dataset):
         return images, self.arm.detector.targets(crops, self.classes)
 
 
+def make_optimiser(model: Detector, schedule: Schedule) -> torch.optim.Optimizer:
+    kind = Muon if schedule.optimiser == "muon" else torch.optim.AdamW
+    return kind(model.parameters(), weight_decay=schedule.weight_decay, fused=True)
+
+
 def train(
     model: Detector, batches: Batches, hardware: Hardware, path: Path, deadline: float = math.inf
 ) -> Progress:
@@ -48,13 +54,14 @@ def train(
     """
     schedule, device = batches.arm.schedule, hardware.device
     title = f"{batches.arm.name}, seed {batches.seed}"
-    optimiser = torch.optim.AdamW(
-        model.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
+    optimiser = make_optimiser(model, schedule)
     progress = Progress()
     if path.exists():
         progress = checkpoint.load(path, model, optimiser)
-        print(f"{title}: resuming at step {progress.step} of {schedule.steps}", flush=True)
+        print(f"{title}: resuming at step {progress.step}", flush=True)
+    position = schedule.position(progress.step, progress.seconds)
+    if position == schedule.steps:
+        return progress
 
     on_gpu = device.type == "cuda"
     loader = DataLoader(
@@ -64,19 +71,24 @@ def train(
         num_workers=min(torch.get_num_threads(), 12) if on_gpu else 0,
         pin_memory=on_gpu,
     )
+    generator = torch.default_generator
+    if on_gpu:
+        generator = torch.cuda.default_generators[torch.cuda.current_device()]
     model.train()
     checked = saved = time.time()
     started = time.perf_counter() - progress.seconds
-    with tqdm(desc=title, total=schedule.steps, initial=progress.step, bar_format=_BAR) as bar:
+    with tqdm(desc=title, total=schedule.steps, initial=position, bar_format=_BAR) as bar:
         for step, (images, targets) in enumerate(loader, start=progress.step):
+            progress.waiting += time.perf_counter() - started - progress.seconds
             # Layers that draw random numbers must draw the same ones after a resume.
-            torch.manual_seed(batches.seed * schedule.steps + step)
-            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            generator.manual_seed(batches.seed * schedule.steps + step)
+            optimiser.param_groups[0]["lr"] = schedule.rate(step, progress.seconds)
             targets = {name: value.to(device, non_blocking=True) for name, value in targets.items()}
             with hardware.autocast():
                 losses = model(images.to(device, non_blocking=True), targets)
             torch.stack(list(losses.values())).sum().backward()
-            optimiser.step()
+            with hardware.autocast():  # For Muon's matrix products.
+                optimiser.step()
             optimiser.zero_grad()
 
             for name, loss in losses.items():
@@ -85,23 +97,27 @@ def train(
                 progress.losses[name][step] = loss.detach()
             progress.step, progress.seconds = step + 1, time.perf_counter() - started
 
-            now, finished = time.time(), progress.step == schedule.steps
+            position = schedule.position(progress.step, progress.seconds)
+            now, finished = time.time(), position == schedule.steps
             must_save = finished or now > deadline or now - saved > CHECKPOINT_SECONDS
             if must_save or now - checked > _CHECK_SECONDS:
-                bar.set_postfix_str(f"loss {_recent_loss(progress, title):.2f}", refresh=False)
-                bar.update(progress.step - bar.n)
+                recent = _recent_loss(progress, title)
+                bar.set_postfix_str(f"step {progress.step}, loss {recent:.2f}", refresh=False)
+                bar.update(position - bar.n)
                 checked = now
             if must_save:
                 checkpoint.save(path, model, None if finished else optimiser, progress)
                 saved = now
-            if now > deadline and not finished:
+            if finished:
+                break
+            if now > deadline:
                 raise OutOfTimeError
     return progress
 
 
 def _recent_loss(progress: Progress, title: str) -> float:
     """The mean total loss of the last steps. Stops the run if any loss has not been finite."""
-    history = torch.stack(list(progress.losses.values()), dim=1)[: progress.step].cpu()
+    history = torch.stack([v[: progress.step] for v in progress.losses.values()], dim=1).cpu()
     for step, term in (~history.isfinite()).nonzero().tolist():
         raise InputError(
             f"{title}: the {list(progress.losses)[term]} loss became {history[step, term]} at "

@@ -1,41 +1,48 @@
-"""Running a trained detector over whole images, at the input size that it was trained on."""
+"""Running a trained detector over whole images of any size."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from rsrepro.boxes.corners import longest_sides
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
 from rsrepro.data.tiles import tiles
+from rsrepro.data.views import Level, Views
 from rsrepro.models.detector import Detector
-from rsrepro.training.arm import Arm
+from rsrepro.training.arm import Testing
 from rsrepro.training.hardware import Hardware
 
 _PIXELS_AT_ONCE = 2**19
 
 
-def predict(
-    model: Detector,
-    arm: Arm,
-    images: Iterable[np.ndarray],
-    hardware: Hardware,
-    label_offset: float = 0,
-) -> Iterator[Detections]:
-    """Each image's detections in the frame of its labels, with tiles merged."""
-    model.eval()
-    views = arm.views
-    batch = max(_PIXELS_AT_ONCE // views.size**2, 1)
-    for image in images:
-        pixels, factors = views.zoomed(image)
-        grid = tiles(pixels.shape[1], pixels.shape[0], views.size, views.tile_overlap)
+@dataclass(frozen=True)
+class Predictor:
+    """`model` comes from `Detector.for_testing`. `label_offset` is its training data's."""
+
+    model: Detector
+    views: Views
+    testing: Testing
+    hardware: Hardware
+    label_offset: float = 0
+
+    def __call__(self, pixels: np.ndarray) -> Detections:
+        """(H, W, 3) RGB bytes → detections in the frame of its labels, with tiles merged."""
+        found = Detections.join(map(self._in_level, self.views.pyramid(pixels)))
+        found = nms(found, self.testing.nms_iou)
+        return replace(found, corners=found.corners - self.label_offset)
+
+    def _in_level(self, level: Level) -> Detections:
+        grid = tiles(level.pixels.shape[1], level.pixels.shape[0], self.views)
+        batch = max(_PIXELS_AT_ONCE // grid[0].extent.prod(), 1)
         parts = []
         for start in range(0, len(grid), batch):
             group = grid[start : start + batch]
-            inputs = torch.from_numpy(np.stack([tile.cut(pixels) for tile in group]))
-            with torch.inference_mode(), hardware.autocast():
-                outputs = model.detect(inputs.to(hardware.device), arm.testing.min_score)
+            inputs = torch.from_numpy(np.stack([tile.cut(level.pixels) for tile in group]))
+            with torch.inference_mode(), self.hardware.autocast():
+                outputs = self.model.detect(inputs.to(self.hardware.device), self.testing.min_score)
             parts += [tile.own(found) for tile, found in zip(group, outputs, strict=True)]
-        found = nms(Detections.join(parts), arm.testing.nms_iou)
-        yield replace(found, corners=found.corners / factors - label_offset)
+        found = Detections.join(parts)
+        found = found[level.answers_for(longest_sides(found.corners))]
+        return replace(found, corners=found.corners / level.factors)

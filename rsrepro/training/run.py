@@ -1,6 +1,5 @@
 """One arm and one seed: train it, test it and record it, unless that is already done."""
 
-import hashlib
 import math
 import time
 import uuid
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from filelock import FileLock, Timeout
 
 from rsrepro.boxes.detections import Detections
+from rsrepro.data.crops import Crops
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.views import Crops, Views
+from rsrepro.data.views import Views
 from rsrepro.errors import OutOfTimeError
 from rsrepro.metrics.matching import match
 from rsrepro.metrics.scores import named_scores, profiles, resample_weights, rounded
@@ -28,7 +27,7 @@ from rsrepro.training.arm import Arm
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.loop import Batches, train
-from rsrepro.training.predict import predict
+from rsrepro.training.predict import Predictor
 from rsrepro.training.record import Record
 
 _CURVE_POINTS = 50
@@ -71,7 +70,7 @@ class Runner:
             code = f"outside-{uuid.uuid4().hex[:8]}"
         if arm.pretrained:
             source = self.weights_file or weights.download(arm.detector.imagenet_weights)
-            content = hashlib.sha256(source.read_bytes()).hexdigest()[:16]
+            content = weights.file_digest(source)
         inputs = [provenance.describe(arm), self.dataset.fingerprint, content, code]
         key = provenance.digest([*inputs, provenance.versions()])
         return Run(arm, seed, source, content, code, self.folder / f"{arm.name}-seed{seed}-{key}")
@@ -103,7 +102,9 @@ class Runner:
         return self._predict(model, run.arm, images)
 
     def _predict(self, model: Detector, arm: Arm, images: Iterable[np.ndarray]) -> list[Detections]:
-        return list(predict(model, arm, images, self.hardware, self.dataset.label_offset))
+        model = model.for_testing(self.hardware.precision)
+        offset = self.dataset.label_offset
+        return list(map(Predictor(model, arm.views, arm.testing, self.hardware, offset), images))
 
     @contextmanager
     def _locked(self, run: Run, title: str) -> Iterator[None]:
@@ -124,12 +125,9 @@ class Runner:
             lock.release()
 
     def _first_model(self, run: Run) -> Detector:
-        torch.manual_seed(run.seed)
-        model = run.arm.detector.build(len(self.dataset.classes))
-        weights.initialise(model, run.seed)
-        if run.weights_file:
-            weights.load_backbone(model.backbone, run.weights_file)
-        return model.to(self.hardware.device).to(memory_format=torch.channels_last)
+        classes = len(self.dataset.classes)
+        model = weights.first_model(run.arm.detector, classes, run.seed, run.weights_file)
+        return self.hardware.place(model)
 
     def _crops_for(self, arm: Arm) -> Crops:
         if arm.views not in self._crops:
@@ -141,6 +139,7 @@ class Runner:
 
     def _test(self, run: Run, model: Detector, progress: Progress, commit: str | None) -> Record:
         images, started = self.dataset.split("test"), time.perf_counter()
+        parameters = sum(parameter.numel() for parameter in model.parameters())
         found = self._predict(model, run.arm, (image.pixels() for image in images))
         test_seconds = time.perf_counter() - started
         matches = match(images, found, self.dataset.classes, run.arm.testing.difficult)
@@ -158,7 +157,7 @@ class Runner:
             hardware=self.hardware.describe(),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds={"train": round(progress.seconds, 1), "test": round(test_seconds, 1)},
-            scores=scores | {"parameters": sum(p.numel() for p in model.parameters())},
+            scores=scores | {"parameters": parameters},
             resamples={name: rounded(values) for name, values in resamples.items()},
             curves={"loss": _loss_curves(progress), **profiles(matches)},
             context={},

@@ -1,7 +1,7 @@
 """What all readers share: finding files, parsing text, and refusing bad values."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -95,9 +95,35 @@ def labelled_image(name: str, labels: Sequence[Label]) -> LabelledImage:
     )
 
 
-def skipped_note(images: Iterable[LabelledImage]) -> list[str]:
-    skipped = sum(image.skipped for image in images)
-    return [f"Boxes of zero area skipped: {skipped}."] if skipped else []
+def left_out_notes(images: Iterable[LabelledImage], unlabelled: int = 0) -> list[str]:
+    counts = {
+        "Boxes of zero area skipped": sum(image.skipped for image in images),
+        "Images left out because they have no label file": unlabelled,
+    }
+    return [f"{what}: {count}." for what, count in counts.items() if count]
+
+
+def paired_images(
+    image_folder: Path | None,
+    label_folder: Path | None,
+    suffix: str,
+    read_labels: Callable[[Path], LabelledImage],
+    wanted: Set[str] | None = None,
+) -> tuple[dict[str, LabelledImage], int]:
+    """The labelled images by stem, and the number with no label file; of all, or those `wanted`."""
+    image_files = files_by_stem(image_folder, IMAGE_SUFFIXES)
+    label_files = files_by_stem(label_folder, [suffix])
+    for stem in sorted(label_files.keys() - image_files.keys()):
+        raise InputError(
+            f"{label_files[stem]}: the data set has no image of that name. "
+            "Add the image, or remove the label file."
+        )
+    wanted = image_files.keys() if wanted is None else wanted
+    images = {
+        stem: replace(read_labels(label_files[stem]), source=image_files[stem])
+        for stem in sorted(wanted & label_files.keys())
+    }
+    return images, len(wanted) - len(images)
 
 
 def listed_dataset(
@@ -112,26 +138,15 @@ def listed_dataset(
     `trainval` is the training split where it exists. With no lists, the one split is `all`.
     """
     image_files = files_by_stem(image_folder, IMAGE_SUFFIXES)
-    label_files = files_by_stem(label_folder, [".xml"])
     lists = {
         stem.lower(): _listed_names(path, image_files)
         for stem, path in files_by_stem(list_folder, [".txt"]).items()
     } or {"all": sorted(image_files)}
-    for stem in sorted(label_files.keys() - image_files.keys()):
-        raise InputError(
-            f"{label_files[stem]}: the data set has no image of that name. "
-            "Add the image, or remove the label file."
-        )
     if "trainval" in lists:
         lists["train"] = lists["trainval"]
     listed = {stem for stems in lists.values() for stem in stems}
-    images = {
-        stem: replace(read_labels(label_files[stem]), source=image_files[stem])
-        for stem in sorted(listed & label_files.keys())
-    }
-    notes = skipped_note(images.values())
-    if unlabelled := len(listed - images.keys()):
-        notes.append(f"Images left out because they have no label file: {unlabelled}.")
+    images, unlabelled = paired_images(image_folder, label_folder, ".xml", read_labels, listed)
+    notes = left_out_notes(images.values(), unlabelled)
     if unlisted := len(image_files.keys() - listed):
         notes.append(f"Images left out because no split lists them: {unlisted}.")
     splits = {key: [images[s] for s in stems if s in images] for key, stems in lists.items()}

@@ -1,25 +1,25 @@
-"""DOTA's text formats (Xia et al., 2018): label files, and Task 1 detections."""
+"""DOTA (Xia et al., 2018): train/ and val/, each with images/ and labelTxt/."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from rsrepro.boxes.detections import Detections
-from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.common import (
     Label,
-    class_name,
-    entries,
+    child,
     labelled_image,
+    left_out_notes,
     lines,
     number,
     numbers,
+    paired_images,
 )
 from rsrepro.errors import InputError
 
+DESCRIPTION = "DOTA (images and labelTxt, alone or under train and val)"
 _HEADERS = ("imagesource", "gsd", "acquisition dates")
-_TASK1_PREFIX = "task1_"
+_SPLITS = ("train", "val", "test")
+_OFFICIAL_SIZES = {"train": 1411, "val": 458}
 
 
 def read_labels(path: Path) -> LabelledImage:
@@ -44,46 +44,35 @@ def read_labels(path: Path) -> LabelledImage:
     return labelled_image(path.stem, labels)
 
 
-def task1_files(folder: Path) -> dict[str, Path]:
-    """A folder's `Task1_<class>.txt` files, by class."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder. Give one with Task1_<class>.txt files.")
-    files: dict[str, Path] = {}
-    for path in entries(folder):
-        if path.name.lower().startswith(_TASK1_PREFIX) and path.suffix.lower() == ".txt":
-            name = class_name(path.stem[len(_TASK1_PREFIX) :])
-            if files.setdefault(name, path) != path:
-                raise InputError(f"{files[name]} and {path.name} name one class. Remove one.")
-    if not files:
-        raise InputError(f"{folder}: no Task1_<class>.txt files. Give the folder that holds them.")
-    return files
+def _parts(folder: Path) -> dict[str, Path]:
+    """The folder of each split that has labels."""
+    named = {name: child(folder, name) for name in _SPLITS} | {"all": folder}
+    parts = {name: path for name, path in named.items() if path and child(path, "labelTxt")}
+    return {name: path for name, path in parts.items() if child(path, "images")}
 
 
-def read_task1(
-    files: dict[str, Path], image_names: Sequence[str], classes: Sequence[str]
-) -> list[Detections]:
-    """Rows of `image score x1 y1 … x4 y4` → the detections of each named image."""
-    index_of = {name: index for index, name in enumerate(image_names)}
-    values, owners, labels = [], [], []
-    for name, path in files.items():
-        label = classes.index(name)
-        for line, text in lines(path):
-            image, *fields = text.rsplit(maxsplit=9)  # An image's name may hold spaces.
-            if len(fields) != 9:
-                raise InputError(
-                    f"{path}, line {line}: {len(fields) + 1} fields. Write the image's name, a "
-                    "score and eight coordinates, with spaces between them."
-                )
-            if image not in index_of:
-                raise InputError(
-                    f"{path}, line {line}: the labels have no image named {image[:80]!r}. Check "
-                    "that the row is a name without its extension and nine numbers, and that "
-                    "--split names the split that the detections are for."
-                )
-            values += numbers(fields, path, line)
-            owners.append(index_of[image])
-            labels.append(label)
-    table = np.array(values).reshape(-1, 9)
-    found = Detections(table[:, 1:].reshape(-1, 4, 2), table[:, 0], np.array(labels, dtype=int))
-    ends = np.bincount(np.array(owners, dtype=int), minlength=len(image_names)).cumsum()
-    return [found[rows] for rows in np.split(np.argsort(owners, kind="stable"), ends[:-1])]
+def recognise(folder: Path) -> bool:
+    return bool(_parts(folder))
+
+
+def has_split(folder: Path) -> bool:
+    return "train" in _parts(folder)
+
+
+def read(folder: Path) -> Dataset:
+    """DOTA's test labels are not public, so without any, val/ serves as the test split."""
+    splits, unlabelled = {}, 0
+    for name, part in _parts(folder).items():
+        images, without = paired_images(
+            child(part, "images"), child(part, "labelTxt"), ".txt", read_labels
+        )
+        splits[name] = list(images.values())
+        unlabelled += without
+    notes = left_out_notes((image for part in splits.values() for image in part), unlabelled)
+    whole = {name: len(images) for name, images in splits.items()} == _OFFICIAL_SIZES
+    if "val" in splits:
+        splits.setdefault("test", splits["val"])
+    dataset = Dataset("dota", splits, whole, notes=tuple(notes))
+    # A user's own set in this layout must not overwrite DOTA's results.
+    is_dota = {"small-vehicle", "large-vehicle", "harbor"} <= set(dataset.classes)
+    return dataset if is_dota else replace(dataset, name=folder.resolve().name, whole=False)

@@ -10,6 +10,7 @@ from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.common import Label, child, labelled_image, listed_dataset
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
+DESCRIPTION = "HRSC2016 (FullDataSet/AllImages, FullDataSet/Annotations and ImageSets)"
 ROOT_TAG = "HRSC_Image"
 _OFFICIAL_SIZES = [(617, 444), (626, 444)]  # Two editions are in circulation.
 

@@ -4,16 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers import dota, hrsc2016, ssdd
-from rsrepro.data.readers.common import child, entries, files_by_stem, skipped_note
+from rsrepro.data.readers import dota, hrsc2016, ssdd, ucas_aod
+from rsrepro.data.readers.common import child, entries, files_by_stem, left_out_notes
 from rsrepro.data.readers.xml_tree import read_xml
 from rsrepro.errors import InputError
 
-LAYOUTS = {"hrsc2016": hrsc2016, "ssdd": ssdd}
-_EXPECTED = (
-    "HRSC2016 (FullDataSet/AllImages, FullDataSet/Annotations and ImageSets) or RBox-SSDD "
-    "(JPEGImages, Annotations with <rotated_bndbox>, and ImageSets/Main)"
-)
+LAYOUTS = {"hrsc2016": hrsc2016, "ssdd": ssdd, "ucas_aod": ucas_aod, "dota": dota}
+_EXPECTED = " or ".join(layout.DESCRIPTION for layout in LAYOUTS.values())
 _WRAPPER_DEPTH = 4  # data/Official-SSDD/Official-SSDD-OPEN/RBox_SSDD/voc_style
 
 
@@ -51,12 +48,12 @@ def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
 def read_truth(folder: Path) -> Dataset:
     """A data set, or a folder of label files (DOTA text, HRSC2016 or SSDD XML) with no images."""
     labels = child(folder, "labelTxt") or folder
-    is_dataset = any(layout.recognise(folder) for layout in LAYOUTS.values())
+    is_dataset = labels == folder and any(one.recognise(folder) for one in LAYOUTS.values())
     files = files_by_stem(labels, [".txt", ".xml"]) if labels.is_dir() and not is_dataset else {}
     if not files:
         return read_dataset(folder)
     images = [_read_label_file(path) for path in files.values()]
-    return Dataset(str(labels), {"all": images}, notes=tuple(skipped_note(images)))
+    return Dataset(str(labels), {"all": images}, notes=tuple(left_out_notes(images)))
 
 
 def _read_label_file(path: Path) -> LabelledImage:

@@ -7,6 +7,7 @@ from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.common import Label, child, files_by_stem, labelled_image, listed_dataset
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
+DESCRIPTION = "RBox-SSDD (JPEGImages, Annotations with <rotated_bndbox>, and ImageSets/Main)"
 ROOT_TAG = "annotation"
 _OFFICIAL_SIZES = (928, 232)
 # Its small training ships lie on average 0.6 px right of and 1.2 px below their boxes, as if the

@@ -1,0 +1,129 @@
+"""Random, augmented training crops."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+
+from rsrepro.boxes.corners import transform
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.views import View, Views
+from rsrepro.errors import OutOfTimeError
+
+_LUMA = np.array([0.299, 0.587, 0.114])
+_TOO_LONG = 1.25  # Of a level's longest. Such an object is background there, and found further up.
+
+
+class Crops:
+    """Each image is decoded once, and a batch depends on (seed, step) alone.
+
+    Raises OutOfTimeError if decoding goes on past `deadline`, a `time.time()`.
+    """
+
+    def __init__(self, dataset: Dataset, views: Views, deadline: float = math.inf) -> None:
+        def scenes_of(image: LabelledImage) -> list[tuple[View, np.ndarray]]:
+            """Each level, with the objects that crops of it are placed on."""
+            if time.time() > deadline:
+                raise OutOfTimeError
+            scenes, labels = [], image.labels(dataset.classes)
+            for level in views.pyramid(image.pixels()):
+                corners = (image.corners + dataset.label_offset) * level.factors
+                lengths = image.rectangles[:, 2] * level.factors.mean()
+                kept = lengths <= _TOO_LONG * level.longest
+                scene = View(level.pixels, corners[kept], labels[kept])
+                scenes.append((scene, level.answers_for(lengths[kept])))
+            return scenes
+
+        with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+            levels = [one for image in pool.map(scenes_of, dataset.split("train")) for one in image]
+        self.views = views
+        self.scenes = [scene for scene, _ in levels]
+        self._objects = [(s, centre) for s, own in levels for centre in s.corners[own].mean(axis=1)]
+        if views.balance:
+            labels = np.concatenate([scene.labels[own] for scene, own in levels])
+            self._object_weight = np.cumsum(np.bincount(labels)[labels] ** -float(views.balance))
+        if views.near_clutter:
+            self._cell = max(views.size // 4, 1)
+            self._clutter = [_clutter(scene.pixels, self._cell) for scene in self.scenes]
+            self._scene_clutter = np.cumsum([cells[-1, -1] for cells in self._clutter])
+
+    def batch(self, seed: int, step: int, count: int) -> list[View]:
+        """`count` inputs, each a mosaic of crops or a single one."""
+        rng, side = np.random.default_rng([seed, step]), self.views.mosaic
+        return [_mosaic([self._crop(rng) for _ in range(side**2)], side) for _ in range(count)]
+
+    def _place(self, window: float, rng: np.random.Generator) -> tuple[View, np.ndarray]:
+        """A scene, and the centre of a crop that is `window` of its pixels wide."""
+        views, kind = self.views, rng.random()
+        if kind < views.near_objects:
+            scene, centre = self._objects[
+                _draw(self._object_weight, rng)
+                if views.balance
+                else rng.integers(len(self._objects))
+            ]
+            return scene, centre + rng.uniform(-0.4, 0.4, 2) * window
+        if kind < views.near_objects + views.near_clutter:
+            index = _draw(self._scene_clutter, rng)
+            cells = self._clutter[index]
+            row, column = divmod(_draw(cells.ravel(), rng), cells.shape[1])
+            return self.scenes[index], (rng.random(2) + np.array([column, row])) * self._cell
+        scene = self.scenes[rng.integers(len(self.scenes))]
+        extent = np.array(scene.pixels.shape[1::-1])
+        return scene, extent / 2 + rng.uniform(-0.5, 0.5, 2) * np.abs(extent - window)
+
+    def _crop(self, rng: np.random.Generator) -> View:
+        views = self.views
+        scale = np.exp(rng.uniform(*np.log(views.rescale)))
+        scene, centre = self._place(views.size / scale, rng)
+        linear = np.eye(2) * scale
+        if views.flips_and_turns:  # These three coins give all eight symmetries of a square.
+            flips, turn = 2 * rng.integers(2, size=2) - 1, rng.integers(2)
+            linear = (linear * flips)[::-1] if turn else linear * flips
+        if views.rotate and rng.random() < views.rotate:
+            linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2] @ linear
+        affine = np.column_stack([linear, views.size / 2 - linear @ centre])
+        corners = transform(scene.corners, affine)
+        middles = corners.mean(axis=1)
+        inside = ((middles >= 0) & (middles < views.size)).all(axis=1)
+        pixels = _jitter(_warp(scene.pixels, affine, views.size), views.colour_jitter, rng)
+        return View(pixels, corners[inside], scene.labels[inside])
+
+
+def _mosaic(crops: list[View], side: int) -> View:
+    size = len(crops[0].pixels)
+    grid = np.stack([crop.pixels for crop in crops]).reshape(side, side, size, size, 3)
+    corners = [c.corners + size * np.array([i % side, i // side]) for i, c in enumerate(crops)]
+    return View(
+        grid.swapaxes(1, 2).reshape(side * size, side * size, 3),
+        np.concatenate(corners),
+        np.concatenate([crop.labels for crop in crops]),
+    )
+
+
+def _clutter(pixels: np.ndarray, cell: int) -> np.ndarray:
+    """The variance of brightness in each cell of a grid, as a running total in reading order."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grid = np.maximum(np.array(grey.shape[::-1]) // cell, 1).tolist()
+    mean, square = (cv2.resize(x, grid, interpolation=cv2.INTER_AREA) for x in (grey, grey**2))
+    return np.maximum(square - mean**2, 1).cumsum(dtype=float).reshape(mean.shape)
+
+
+def _draw(running_total: np.ndarray, rng: np.random.Generator) -> int:
+    return int(np.searchsorted(running_total, rng.random() * running_total[-1]))
+
+
+def _warp(pixels: np.ndarray, affine: np.ndarray, size: int) -> np.ndarray:
+    # OpenCV counts from pixel centres, and boxes from pixel corners.
+    shift = transform(np.full(2, 0.5), affine) - 0.5
+    return cv2.warpAffine(pixels, np.column_stack([affine[:, :2], shift]), (size, size))
+
+
+def _jitter(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """Saturation, contrast and brightness, as one colour matrix."""
+    saturation, contrast, brightness = rng.uniform(1 - strength, 1 + strength, 3)
+    mixing = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    grey = _LUMA @ cv2.mean(pixels)[:3]
+    matrix = np.column_stack([contrast * mixing, np.full(3, (1 - contrast) * grey)])
+    return cv2.transform(pixels, brightness * matrix)

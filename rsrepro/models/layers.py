@@ -1,0 +1,24 @@
+"""Small parts that several networks share."""
+
+from torch import Tensor, nn
+
+
+class LastThreeMaps(nn.Module):
+    """Layers in a row, under timm's names for them so that its checkpoints load as they are."""
+
+    def __init__(self, layers: dict[str, nn.Module]) -> None:
+        super().__init__()
+        for name, layer in layers.items():
+            self.add_module(name, layer)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps = [x := layer(x) for layer in self.children()]
+        return maps[-3:]
+
+
+def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

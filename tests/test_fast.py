@@ -1,0 +1,178 @@
+"""`train` and `detect`, through Python and the command."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from helpers import needs_cuda, rsrepro, shapely_iou, square, write_ssdd
+from safetensors.torch import load_file
+
+from rsrepro import fast
+from rsrepro.boxes.corners import to_corners
+from rsrepro.boxes.detections import Detections
+from rsrepro.data import writers
+from rsrepro.data.inputs import named_images
+from rsrepro.data.readers.task1 import read_task1, task1_files
+from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.metrics.evaluate import evaluate
+from rsrepro.training import loop
+
+
+@pytest.fixture(scope="module")
+def bars(tmp_path_factory):
+    return write_ssdd(tmp_path_factory.mktemp("bars"), train=24, test=8)
+
+
+@pytest.fixture(scope="module")
+def run(bars, tmp_path_factory):
+    return fast.train(bars, tmp_path_factory.mktemp("run"), steps=200, from_scratch=True)
+
+
+def test_detect_then_evaluate_with_one_unreadable_image(run, bars, tmp_path):
+    broken = tmp_path / "broken.png"
+    broken.write_bytes(b"not an image")
+    done = rsrepro("detect", run, broken, bars, "--out", tmp_path / "found")
+    assert (done.returncode, "broken.png" in done.stderr) == (1, True)
+    assert "Traceback" not in done.stderr
+    scored = evaluate(bars, tmp_path / "found", [0.5])
+    assert scored.rows[-1]["all_point"] > 0.9
+    assert "in other splits" in scored.notes[-1]
+
+
+@needs_cuda
+def test_a_gpu_and_a_cpu_find_the_same_boxes(run, bars):
+    image = bars / "JPEGImages/000030.jpg"
+    on_gpu, on_cpu = (fast.load(run, device, 0.3).detect(image) for device in ("cuda", "cpu"))
+    assert len(on_gpu) == len(on_cpu) == 2
+    assert min(shapely_iou(on_gpu.corners, box).max() for box in on_cpu.corners) > 0.95
+
+
+def test_objects_on_seams_appear_once_and_whole(run, rng):
+    centres = np.mgrid[40:640:47, 40:500:53].reshape(2, -1).T
+    rectangles = [[*centre, 26, 12, rng.uniform(0, np.pi)] for centre in centres]
+    corners = to_corners(np.array(rectangles)).round()
+    scene = rng.integers(0, 60, (520, 680, 3), np.uint8)
+    cv2.fillPoly(scene, corners.astype(np.int32), (230, 230, 230))
+    whole = fast.load(run, min_score=0.3).predictor
+    expected = whole(scene)
+    assert len(expected) == len(corners)
+    for side in (192, 288):
+        views = replace(whole.views, largest_tile=side, tile_overlap=96 / side)
+        found = replace(whole, views=views)(scene)
+        assert len(found) == len(corners)
+        assert min(shapely_iou(found.corners, box).max() for box in expected.corners) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 900, 3)])
+def test_images_of_odd_shapes(run, shape):
+    assert len(fast.load(run, min_score=0.5).detect(np.zeros(shape, np.uint8))) == 0
+
+
+@pytest.mark.parametrize("pixels", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8)])
+def test_arrays_that_are_not_rgb_bytes_are_refused(run, pixels):
+    with pytest.raises(InputError, match="uint8 of shape"):
+        fast.load(run).detect(pixels)
+
+
+def test_training_resumes_exactly_and_never_sees_test_images(bars, tmp_path, monkeypatch, capsys):
+    options = {"steps": 4, "from_scratch": True, "device": "cpu"}
+    unbroken = load_file(fast.train(bars, tmp_path / "one", **options) / "weights.safetensors")
+    other = shutil.copytree(bars, tmp_path / "other")
+    for name in (other / "ImageSets/Main/test.txt").read_text().split():
+        (other / f"JPEGImages/{name}.jpg").write_text("unreadable")
+    with monkeypatch.context() as patch, pytest.raises(OutOfTimeError):
+        patch.setattr(loop, "train", lambda *given, train=loop.train: train(*given, deadline=0))
+        fast.train(other, tmp_path / "two", **options)
+    with pytest.raises(InputError, match="no finished detector"):
+        fast.load(tmp_path / "two")
+    resumed = load_file(fast.train(other, tmp_path / "two", **options) / "weights.safetensors")
+    assert "resuming at step 1" in capsys.readouterr().out
+    assert all(unbroken[name].equal(resumed[name]) for name in unbroken)
+
+
+def test_the_clock_ends_a_timed_run(bars, tmp_path):
+    fast.train(bars, tmp_path, minutes=0.1, from_scratch=True)
+    training = json.loads((tmp_path / "detector.json").read_text())["training"]
+    assert 0 < training["steps"] < 1500
+    assert '"/' not in (tmp_path / "detector.json").read_text()
+
+
+def test_a_finished_detector_is_never_overwritten(run, bars):
+    before = (run / "weights.safetensors").read_bytes()
+    with pytest.raises(InputError, match="already holds a detector"):
+        fast.train(bars, run, steps=1, from_scratch=True)
+    assert (run / "weights.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"minutes": 0}, "minutes is 0"),
+        ({"minutes": float("nan")}, "minutes is nan"),
+        ({"minutes": 0.001}, "took all of"),
+        ({"minutes": 1, "steps": 1}, "not both"),
+        ({"seed": -1}, "seed is -1"),
+        ({"device": "gpu"}, "auto or cpu or cuda"),
+    ],
+)
+def test_bad_options(bars, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        fast.train(bars, tmp_path, from_scratch=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "newer rsrepro"),
+        ('"ship"', '"ship", "boat"', "does not describe"),
+        ("{", "", "does not describe"),
+    ],
+)
+def test_a_damaged_or_newer_detector_is_refused(run, tmp_path, old, new, message):
+    description = shutil.copytree(run, tmp_path / "run") / "detector.json"
+    description.write_text(description.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        fast.load(description.parent)
+
+
+def test_images_that_share_a_stem_keep_names_of_their_own(tmp_path):
+    for name in ["a/1.png", "b/1.png", "a/2.png", "a/2.JPG", "b/deep/3.tif", "a/._3.tif", "a/x.md"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "b/loop").symlink_to(tmp_path)
+    named = named_images([tmp_path, tmp_path / "a/../a/1.png"])
+    assert sorted(named) == ["2.JPG", "2.png", "3", "a/1", "b/1"]
+
+
+def test_names_stay_text_in_both_formats(tmp_path):
+    classes = ["../car", "=cmd()"]
+    corners = np.array([square(1.25, 2), square(5, 6)])
+    found = {"=a, b": Detections(corners, np.array([0.9, 0.5]), np.array([0, 1]))}
+    writers.write_task1(tmp_path, found, classes)
+    (again,) = read_task1(task1_files(tmp_path), list(found), classes)
+    assert np.array_equal(again.corners[np.argsort(again.labels)], corners)
+    writers.write_csv(tmp_path, found, classes)
+    rows = list(csv.reader((tmp_path / "detections.csv").read_text().splitlines()))
+    assert rows[2][:4] == ["'=a, b", "'=cmd()", "0.500000", "5.00"]
+
+
+def test_another_detectors_files_are_not_mixed_in(run, bars, tmp_path):
+    (tmp_path / "Task1_plane.txt").touch()
+    with pytest.raises(InputError, match=r"Task1_plane\.txt"):
+        fast.detect_files(fast.load(run), named_images([bars], "test"), tmp_path)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["evaluate", "labels", "found"]])
+def test_help_and_evaluate_never_import_torch(tmp_path, arguments):
+    for name, row in [("labels/a", "{} ship"), ("found/Task1_ship", "a 0.9 {}")]:
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.txt").write_text(row.format("0 0 9 0 9 9 0 9"))
+    code = "import sys; sys.modules['torch'] = None; from rsrepro.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path)
+    assert done.returncode == 0
