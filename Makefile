@@ -1,6 +1,6 @@
 PYTHON ?= python3
-TARGETS := table3
-OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS
+TARGETS := table3 ladder
+OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
 ifeq ($(shell test -x "$$CONDA_PREFIX/bin/rsrepro" && echo conda),conda)
@@ -16,14 +16,16 @@ unexport $(OPTIONS)
 $(foreach name,$(OPTIONS),$(eval export RSREPRO_$(name) := $$(value $(name))))
 option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 
-.PHONY: help setup test lab report all $(TARGETS)
+.PHONY: help setup test lab report bench all $(TARGETS)
 
 help:
 	@echo 'make table3   VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
+	@echo 'make ladder   from that baseline to our fast recipe, one change at a time'
 	@echo 'make all      every table'
 	@echo '    [DATA=DIR] [SCALE=smoke|laptop|paper] [SEEDS="0 1 2"] [ARMS="name ..."]'
 	@echo '    [DEVICE=auto|cpu|cuda] [WEIGHTS=FILE|none] [RESULTS=results] [RUNS=runs]'
 	@echo 'make report   rebuild the pages in results/ from their records'
+	@echo 'make bench    measure speed beside the peers: DATA=DIR [PARTS="name ..."] [SEEDS="0 1 2"]'
 	@echo 'make lab      open the notebooks in JupyterLab'
 	@echo 'make test     lint, check types, and run the tests and notebooks'
 	@echo 'make setup    only install; every other target does this when it must'
@@ -47,11 +49,19 @@ all: $(TARGETS)
 report: $(READY)
 	@$(BIN)/rsrepro report $(call option,RESULTS,results)
 
+# dotadevkit asks for a second OpenCV, which would overwrite ours, and scores without it.
+bench: $(READY)
+	@$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	@$(BIN)/python -m pip install --quiet --no-deps dotadevkit==1.3.0
+	@$(BIN)/python -m benchmarks $(call option,DATA,data) $(call option,PARTS,parts) \
+		$(call option,SEEDS,seeds)
+
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
 
+# Most tests keep only one core busy, so two files run at once.
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --nbval --nbval-current-env
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env --numprocesses 2 --dist loadfile

@@ -1,0 +1,1 @@
+"""`make bench`: rsrepro beside its peers, on the same cores, data and scorer."""

@@ -1,0 +1,163 @@
+"""The parts of the benchmark that train no detector. They take a few minutes in all."""
+
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.races import Race
+from benchmarks.timing import command, isolated, seconds
+from rsrepro.boxes import nms as suppression
+from rsrepro.boxes.corners import to_corners, to_rectangles
+from rsrepro.boxes.detections import Detections
+from rsrepro.data.crops import Crops
+from rsrepro.data.dataset import Dataset
+from rsrepro.data.readers.layouts import read_truth
+from rsrepro.data.readers.task1 import read_task1, task1_files
+from rsrepro.metrics.ap import curve
+from rsrepro.metrics.matching import match
+from rsrepro.models.weights import first_model
+from rsrepro.papers import vr_centernet
+from rsrepro.training import loop
+from rsrepro.training.arm import Arm
+from rsrepro.training.hardware import Hardware
+
+_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2).tolist()
+
+
+def start(_: Race) -> dict[str, Any]:
+    return {"help": median(command("rsrepro", "--help").seconds for _ in range(9))}
+
+
+def nms(_: Race) -> dict[str, Any]:
+    """Five jittered boxes on each object, at the same density in scenes of each size."""
+    rng, results = np.random.default_rng(0), {}
+    for count in (10_000, 100_000, 1_000_000):
+        side = 20_000 * (count / 100_000) ** 0.5
+        objects = rng.uniform([0, 0, 15, 6, 0], [side, side, 80, 25, np.pi], (count // 5, 5))
+        boxes = objects.repeat(5, axis=0) + rng.normal(0, [2, 2, 2, 1, 0.1], (count, 5))
+        found = Detections(to_corners(boxes), rng.random(count), np.zeros(count, dtype=int))
+        results[str(count)] = seconds(lambda found=found: suppression.nms(found, 0.2), 3)
+    return results
+
+
+def scoring(race: Race) -> dict[str, Any]:
+    labels, folder = race.data / "scoring/labelTxt", race.data / "scoring/detections"
+    dataset = read_truth(labels)
+    images, classes = dataset.split("all"), dataset.classes
+    names = [image.name for image in images]
+    found = read_task1(task1_files(folder), names, classes)
+
+    def ours() -> float:
+        matches = match(images, found, classes, "count").values()
+        curves = [[curve(one, iou) for one in matches] for iou in _THRESHOLDS]
+        table = np.array([[(one.all_point(), one.voc07()) for one in row] for row in curves])
+        return table[0, :, 0].mean()
+
+    (race.work / "names.txt").write_text("\n".join(names))
+    patterns = folder / "Task1_{:s}.txt", labels / "{:s}.txt", race.work / "names.txt", "1.0"
+    whole = ["evaluate", labels, folder, *(f"--iou={iou}" for iou in _THRESHOLDS)]
+    return {
+        "detections": sum(map(len, found)),
+        "ours": seconds(ours),
+        "ours_ap50": 100 * ours().item(),
+        **isolated(_hotcoco, dataset, found),
+        "ours_command": median(command("rsrepro", *whole).seconds for _ in range(5)),
+        # Its command scores at one threshold, so it is run once for each.
+        "dotadevkit_command": sum(
+            command("dotadevkit", "evaluate", *patterns).seconds for _ in _THRESHOLDS
+        ),
+    }
+
+
+def _hotcoco(dataset: Dataset, found: list[Detections]) -> dict[str, float]:
+    """Set to do the same job: one range of areas, and no cap on detections."""
+    from hotcoco import COCO, COCOeval
+
+    def rows(image: int, corners: np.ndarray, labels: np.ndarray) -> list[dict[str, Any]]:
+        boxes = zip(to_rectangles(corners).tolist(), labels.tolist(), strict=True)
+        return [
+            {"image_id": image, "category_id": label, "obb": box, "area": box[2] * box[3]}
+            for box, label in boxes
+        ]
+
+    truth, detected, images = [], [], dataset.split("all")
+    for index, (image, boxes) in enumerate(zip(images, found, strict=True)):
+        truth += rows(index, image.corners, image.labels(dataset.classes))
+        scored = zip(rows(index, boxes.corners, boxes.labels), boxes.scores.tolist(), strict=True)
+        detected += [row | {"score": score} for row, score in scored]
+    labelled = COCO(
+        {
+            "images": [{"id": index, "width": 0, "height": 0} for index in range(len(images))],
+            "categories": [{"id": i, "name": name} for i, name in enumerate(dataset.classes)],
+            "annotations": [row | {"id": i, "iscrowd": 0} for i, row in enumerate(truth, 1)],
+        }
+    )
+    results = labelled.load_res(detected)
+
+    def evaluated() -> Any:
+        one = COCOeval(labelled, results, "obb")
+        one.params.max_dets = [len(detected)]
+        one.params.area_rng, one.params.area_rng_lbl = [[0, 1e10]], ["all"]
+        one.evaluate()
+        one.accumulate()
+        return one
+
+    ap50 = 100 * np.mean(evaluated().eval["precision"][0]).item()
+    return {"hotcoco": seconds(evaluated), "hotcoco_ap50": ap50}
+
+
+def step(race: Race) -> dict[str, Any]:
+    """Seconds for a step of VR-CenterNet's baseline, at laptop scale and at the paper's input."""
+    dataset, paper = race.read("ssdd"), vr_centernet.PAPER
+    laptop = vr_centernet.recipe("laptop", dataset)
+    arms = {
+        "64 px × 16": replace(laptop, schedule=replace(laptop.schedule, steps=100)),
+        "640 px × 2": replace(paper, schedule=replace(paper.schedule, steps=8, batch=2)),
+    }
+    return {name: _steps(race, arm, "cpu") for name, arm in arms.items()}
+
+
+def gpu_step(race: Race) -> dict[str, Any]:
+    """The same on a GPU, with the paper's own batch."""
+    paper = vr_centernet.PAPER
+    arm = replace(paper, schedule=replace(paper.schedule, steps=200))
+    return {"640 px × 32": _steps(race, arm, "cuda")}
+
+
+def _steps(race: Race, arm: Arm, device: str) -> dict[str, float]:
+    given = race.read("ssdd"), arm, device
+    return isolated(_plain_step, *given) | isolated(_our_step, *given, race.work)
+
+
+def _plain_step(dataset: Dataset, arm: Arm, device: str) -> dict[str, float]:
+    """fp32, the default memory layout and optimiser, and a batch that is already made."""
+    model = first_model(arm.detector, 1, 0, None).to(device)
+    model.backbone.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    optimiser = torch.optim.AdamW(model.parameters())
+    images, targets = loop.Batches(Crops(dataset, arm.views), arm, 0, 1)[0]
+    batch = images.to(device), {name: value.to(device) for name, value in targets.items()}
+
+    def one_step() -> None:
+        sum(model(*batch).values()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        torch.get_device_module(device).synchronize()
+
+    return {"plain": seconds(one_step, min(arm.schedule.steps, 30))}
+
+
+def _our_step(dataset: Dataset, arm: Arm, device: str, work: Path) -> dict[str, float]:
+    """The real loop, making its batches as it goes. The first of two runs warms it up."""
+    hardware, crops = Hardware.choose(device), Crops(dataset, arm.views)
+    for steps in (3, arm.schedule.steps):
+        batches = loop.Batches(
+            crops, replace(arm, schedule=replace(arm.schedule, steps=steps)), 0, 1
+        )
+        (work / "checkpoint").unlink(missing_ok=True)
+        model = hardware.place(first_model(arm.detector, 1, 0, None))
+        progress = loop.train(model, batches, hardware, work / "checkpoint")
+    return {"ours": progress.seconds / progress.step, "data": progress.waiting / progress.step}
