@@ -39,7 +39,9 @@ class Hardware:
         return torch.bfloat16 if self.bf16 else torch.float32
 
     def place(self, model: Model) -> Model:
-        return model.to(self.device).to(memory_format=torch.channels_last)
+        # The stubs of torch 2.11 lack this form of `to`.
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+        return model.to(self.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
