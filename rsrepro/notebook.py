@@ -66,6 +66,8 @@ def run_with_papermill(notebook: Path, settings: Settings) -> None:
                 asdict(settings),
                 kernel_name="python3",
                 kernel_manager_class=OwnKernel,
+                # Shutting down interrupts the kernel, which would sometimes log that as an error.
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
                 progress_bar=False,
                 stdout_file=sys.stdout,
                 stderr_file=sys.stderr,
