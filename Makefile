@@ -31,7 +31,7 @@ help:
 	@echo 'make setup    only install; every other target does this when it must'
 
 .venv/.installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rsrepro needs Python 3.11 or newer. Name one with PYTHON=python3.12.")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("rsrepro needs Python 3.15 or newer. Name one with PYTHON=python3.15.")'
 	@echo 'Installing into .venv. PyTorch is large, so the first time takes some minutes.'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'

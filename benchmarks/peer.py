@@ -17,6 +17,7 @@ from rsrepro.boxes.nms import nms
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.tiles import tiles
 from rsrepro.data.views import Views
+from rsrepro.training.hardware import Hardware
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Peer:
     mosaic: bool = True
     batch: int = 16
     update_every: int = 64  # Images.
-    bf16: bool = False
     nms_iou: float = 0.7
     window: int | None = None
 
@@ -36,6 +36,7 @@ class Peer:
 def _yolo(work: Path) -> Any:
     """Its class, set to stay offline and to use every core. By default it leaves one idle."""
     threads = torch.get_num_threads()
+    Hardware.choose("cpu")  # It gains from our allocator settings too.
     os.environ |= {"YOLO_CONFIG_DIR": str(work), "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
     os.environ |= {"YOLO_VERBOSE": "0", "OMP_NUM_THREADS": str(threads)}
     from ultralytics import YOLO, settings, utils
@@ -84,7 +85,7 @@ def train(peer: Peer, dataset: Dataset, work: Path, seed: int, budget: dict[str,
         mosaic=float(peer.mosaic),
         batch=peer.batch,
         nbs=peer.update_every,
-        amp="bf16" if peer.bf16 else False,
+        amp="bf16" if Hardware.choose("cpu").bf16 else False,
         seed=seed,
         project=work,
         name="run",

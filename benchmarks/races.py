@@ -17,7 +17,6 @@ from rsrepro.data.readers.layouts import read_dataset
 from rsrepro.data.splits import for_validation, without_leaks
 from rsrepro.metrics.matching import match
 from rsrepro.metrics.scores import named_scores
-from rsrepro.training.hardware import Hardware
 
 _SEARCH_MINUTES = 4
 _OTHER_MINUTES = 5
@@ -82,7 +81,7 @@ def settings(race: Race) -> dict[str, Any]:
     """Change one of the peer's settings at a time, and keep each change that helps."""
     dataset = for_validation(race.read("ssdd"))
     changes: list[dict[str, Any]] = [
-        {"bf16": Hardware.choose("cpu").bf16},
+        {},
         {"batch": 8, "update_every": 8},
         {"mosaic": False},
         {"size": 320},

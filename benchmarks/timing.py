@@ -9,11 +9,9 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rsrepro.errors import InputError
-
-Result = TypeVar("Result")
 
 
 class Cost(NamedTuple):
@@ -31,7 +29,7 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return median(times)
 
 
-def isolated(function: Callable[..., Result], *arguments: Any) -> Result:
+def isolated[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call in a new process, so that neither side inherits the other's threads or allocator."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

@@ -1,4 +1,4 @@
-"""The `rsrepro` command. Each subcommand imports what it needs, so that the rest start quickly."""
+"""The `rsrepro` command. Its imports are lazy, so that each subcommand pays only for its own."""
 
 import json
 import os
@@ -18,6 +18,10 @@ from rsrepro import notebook
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
 from rsrepro.settings import Settings, project_path
+lazy from rsrepro import fast
+lazy from rsrepro.data.inputs import named_images
+lazy from rsrepro.metrics import evaluate as scoring
+lazy from rsrepro.report.publish import rebuild
 
 app = typer.Typer(
     help="Check the tables of papers on object detection in aerial images.",
@@ -100,8 +104,6 @@ def report(
     results: Annotated[str, _option("DIR", "The folder of records and reports.")] = "results",
 ) -> None:
     """Rebuild every page from the records, without data or weights."""
-    from rsrepro.report.publish import rebuild
-
     for one in rebuild(project_path(results)):
         print(one.folder / "README.md")
     print(project_path(results) / "index.html")
@@ -121,9 +123,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with APs as fractions.")] = False,
 ) -> None:
     """Score detections by polygon IoU, with 11-point (VOC07) and all-point AP."""
-    from rsrepro.metrics.evaluate import evaluate
-
-    scored = evaluate(truth, detections, iou or (0.5, 0.75), difficult.value, split)
+    scored = scoring.evaluate(truth, detections, iou or (0.5, 0.75), difficult.value, split)
     if as_json:
         print(json.dumps({"rows": scored.rows}))
     else:
@@ -154,8 +154,6 @@ def train(
 ) -> None:
     """Train an oriented detector with our own fast recipe."""
     started = time.time() - time.process_time()  # Start-up counts, and has been all computing.
-    from rsrepro import fast
-
     fast.train(
         data,
         out,
@@ -185,11 +183,7 @@ def detect(
     device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Find objects in images of any size."""
-    from rsrepro.data.inputs import named_images
-
     named = named_images(images, split)  # Before PyTorch, so that a wrong path is told at once.
-    from rsrepro import fast
-
     done = fast.detect_files(fast.load(run, device, min_score), named, out, layout.value)
     if done.found:
         print(f"{sum(map(len, done.found.values()))} boxes in {len(done.found)} images: {out}")

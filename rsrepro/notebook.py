@@ -10,6 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+lazy import papermill
+lazy from jupyter_client.kernelspec import KernelSpecManager
+lazy from jupyter_client.manager import AsyncKernelManager
+
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
 from rsrepro.settings import Settings, project_path
@@ -43,9 +47,6 @@ def run_directly(notebook: Path, settings: Settings) -> None:
 
 def run_with_papermill(notebook: Path, settings: Settings) -> None:
     """Run it in a kernel of this interpreter, and keep the executed copy under `runs`."""
-    import papermill
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
 
     class OwnKernel(AsyncKernelManager):
         """Searches no folders, so "python3" is ipykernel's own and not a user's of that name."""

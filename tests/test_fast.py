@@ -5,18 +5,23 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import needs_cuda, rsrepro, shapely_iou, square, write_ssdd
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 from rsrepro import fast
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.detections import Detections
 from rsrepro.data import writers
+from rsrepro.data.images import read_image
 from rsrepro.data.inputs import named_images
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError, OutOfTimeError
@@ -129,7 +134,7 @@ def test_bad_options(bars, tmp_path, options, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "newer rsrepro"),
+        ('"format": 2', '"format": 3', "newer rsrepro"),
         ('"ship"', '"ship", "boat"', "does not describe"),
         ("{", "", "does not describe"),
     ],
@@ -139,6 +144,35 @@ def test_a_damaged_or_newer_detector_is_refused(run, tmp_path, old, new, message
     description.write_text(description.read_text().replace(old, new, 1))
     with pytest.raises(InputError, match=message):
         fast.load(description.parent)
+
+
+def test_a_detector_of_format_1_still_opens(run, bars, tmp_path):
+    older = shutil.copytree(run, tmp_path / "run")
+    facts = json.loads((older / "detector.json").read_bytes())
+    del facts["detector"]["knows_level"], facts["views"]["keep_whole"], facts["views"]["sharp"]
+    (older / "detector.json").write_text(json.dumps(facts | {"format": 1}))
+    with safe_open(older / "weights.safetensors", "pt") as file:
+        metadata = file.metadata()
+    tensors = load_file(run / "weights.safetensors")
+    del tensors["model/per_halving"]
+    save_file(tensors, older / "weights.safetensors", metadata)
+    image = bars / "JPEGImages/000030.jpg"
+    found, expected = (fast.load(one, min_score=0.3).detect(image) for one in (older, run))
+    assert len(found) == 2
+    assert np.array_equal(found.corners, expected.corners)
+
+
+def test_many_images_give_what_each_gives_alone(run, bars, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    images = [read_image(path) for path in sorted(bars.glob("JPEGImages/*"))[:9]]
+    images[5] = np.tile(images[5], (2, 2, 1))
+    monkeypatch.setattr("rsrepro.training.predict._LARGE_BYTES", images[5].nbytes)
+    predictor = fast.load(run, "cpu", 0.3).predictor
+    for found, pixels in zip(predictor.many(images), images, strict=True):
+        assert found.corners == pytest.approx(predictor(pixels).corners, abs=0.1)
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == 2
 
 
 def test_images_that_share_a_stem_keep_names_of_their_own(tmp_path):

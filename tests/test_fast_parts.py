@@ -92,7 +92,7 @@ def test_perfect_outputs_decode_to_every_box(rng, monkeypatch):
 
     model = CONFIG.build(1)
     model.heatmap_head = torch.nn.Identity()
-    monkeypatch.setattr(model, "features", lambda _images: targets["heatmaps"].logit(1e-6))
+    monkeypatch.setattr(model, "features", lambda *_: targets["heatmaps"].logit(1e-6))
     monkeypatch.setattr(model, "boxes_at", boxes_at)
     (found,) = model.detect(torch.zeros(1, 304, 304, 3), min_score=0.9)
     found = found[np.lexsort(((found.corners.mean(axis=1) + 12) // 32).T[::-1])]
@@ -115,7 +115,7 @@ def test_timm_weights_give_timm_features(tmp_path):
     weights.load_backbone(backbone, tmp_path / "weights")
     x = torch.randn(1, 3, 32, 32)
     expected = resnet.forward_intermediates(x, indices=[1, 2, 3], intermediates_only=True)
-    assert all(map(torch.equal, backbone(x), expected))
+    assert all(map(torch.equal, backbone(x), expected, strict=True))
 
 
 @pytest.mark.parametrize("backbone", [LIGHT, ResNetTrunk()])
@@ -153,6 +153,25 @@ def test_muon_steps_kernels_by_their_orthogonal_part_and_biases_by_adam():
     # 0.1 · 0.2 · √144, times a singular value that is near 1.
     assert torch.allclose(before[0] - layer.weight, 0.24 * gradient, rtol=0.35, atol=1e-6)
     assert torch.allclose(before[1] - layer.bias, torch.full((16,), 0.1))
+
+
+def test_muon_steps_large_weights_in_proportion():
+    def moved(size):
+        weight = torch.nn.Parameter(torch.full((16, 32), size))
+        weight.grad = torch.eye(16, 32)
+        Muon([weight], lr=0.1, weight_decay=0).step()
+        return (size - weight).sum().item()
+
+    assert [moved(0.01), moved(0.3)] == pytest.approx([moved(0.075), 4 * moved(0.075)], rel=1e-4)
+
+
+def test_only_the_crops_of_a_halved_image_are_marked():
+    model = replace(CONFIG, knows_level=True).build(1).eval()
+    torch.nn.init.ones_(model.per_halving)
+    images = torch.zeros(1, 128, 128, 3, dtype=torch.uint8)
+    marked = model.features(images, torch.tensor([[[0.0, 2], [0, 0]]]))
+    change = (marked - model.features(images)).abs().sum(dim=(0, 1))
+    assert (change[8::16, 8::16] > 0).tolist() == [[False, True], [False, False]]
 
 
 def test_the_clock_drives_a_timed_schedule():

@@ -130,7 +130,7 @@ def test_perfect_outputs_decode_to_every_one_of_many_boxes(rng, monkeypatch):
 
     model = CONFIG.build(2)
     model.heatmap_head = torch.nn.Identity()
-    monkeypatch.setattr(model, "features", lambda _images: targets["heatmaps"].logit(1e-6))
+    monkeypatch.setattr(model, "features", lambda *_: targets["heatmaps"].logit(1e-6))
     monkeypatch.setattr(model, "boxes_at", boxes_at)
     empty, found = model.detect(torch.zeros(2, 240, 240, 3), min_score=0.9)
     assert (len(empty), len(found)) == (0, 400)

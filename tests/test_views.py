@@ -136,9 +136,30 @@ def test_boxes_follow_their_objects_into_mosaics_and_up_the_pyramid():
     views = Views(64, 1.0, near_objects=1, colour_jitter=0, rotate=1, mosaic=2, levels=2)
     for view in Crops(Dataset("one", {"train": [image]}), views).batch(0, 0, 10):
         assert view.pixels.shape == (128, 128, 3)
+        assert view.halvings.tolist() == [[1, 1], [1, 1]]
         assert 35 < np.linalg.norm(view.corners[:, 1] - view.corners[:, 0], axis=1).max() < 70
         for x, y in view.corners.mean(axis=1).astype(int):
             assert view.pixels[y, x, 0] == 200
+
+
+def test_a_mosaic_knows_the_level_of_each_crop():
+    def image(side, brightness):
+        pixels = np.full((400, 400, 3), brightness, np.uint8)
+        return image_of([square(170, 170, side)], source=lambda: pixels)
+
+    views = Views(64, 1.0, (1, 1), near_objects=1, colour_jitter=0, mosaic=2, levels=2)
+    for view in Crops(Dataset("two", {"train": [image(9, 7), image(90, 8)]}), views).batch(0, 0, 9):
+        assert np.array_equal(view.pixels[32::64, 32::64, 0], 7 + view.halvings)
+
+
+@pytest.mark.parametrize("keep_whole", [False, True])
+def test_crops_can_keep_their_object_whole(keep_whole):
+    image = painted(to_corners(np.array([[70, 80, 50, 10, 0.2]]))[0])
+    views = Views(64, 1.0, (1, 1), near_objects=1, keep_whole=keep_whole)
+    corners = np.array(
+        [v.corners for v in Crops(Dataset("", {"train": [image]}), views).batch(0, 0, 99)]
+    )
+    assert (corners.min() >= 0 and corners.max() <= 64) == keep_whole
 
 
 def test_balance_draws_rare_classes_as_often_as_common_ones():

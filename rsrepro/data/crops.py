@@ -32,7 +32,9 @@ class Crops:
                 corners = (image.corners + dataset.label_offset) * level.factors
                 lengths = image.rectangles[:, 2] * level.factors.mean()
                 kept = lengths <= _TOO_LONG * level.longest
-                scene = View(level.pixels, corners[kept], labels[kept])
+                scene = View(
+                    level.pixels, corners[kept], labels[kept], np.full((1, 1), level.halvings)
+                )
                 scenes.append((scene, level.answers_for(lengths[kept])))
             return scenes
 
@@ -40,7 +42,7 @@ class Crops:
             levels = [one for image in pool.map(scenes_of, dataset.split("train")) for one in image]
         self.views = views
         self.scenes = [scene for scene, _ in levels]
-        self._objects = [(s, centre) for s, own in levels for centre in s.corners[own].mean(axis=1)]
+        self._objects = [(scene, box) for scene, own in levels for box in scene.corners[own]]
         if views.balance:
             labels = np.concatenate([scene.labels[own] for scene, own in levels])
             self._object_weight = np.cumsum(np.bincount(labels)[labels] ** -float(views.balance))
@@ -58,12 +60,15 @@ class Crops:
         """A scene, and the centre of a crop that is `window` of its pixels wide."""
         views, kind = self.views, rng.random()
         if kind < views.near_objects:
-            scene, centre = self._objects[
+            scene, box = self._objects[
                 _draw(self._object_weight, rng)
                 if views.balance
                 else rng.integers(len(self._objects))
             ]
-            return scene, centre + rng.uniform(-0.4, 0.4, 2) * window
+            shift = rng.uniform(-0.4, 0.4, 2) * window
+            if views.keep_whole:  # A box cannot be learnt from a part of its object.
+                shift *= np.maximum(1 - np.ptp(box, axis=0) / window, 0.1)
+            return scene, box.mean(axis=0) + shift
         if kind < views.near_objects + views.near_clutter:
             index = _draw(self._scene_clutter, rng)
             cells = self._clutter[index]
@@ -87,8 +92,8 @@ class Crops:
         corners = transform(scene.corners, affine)
         middles = corners.mean(axis=1)
         inside = ((middles >= 0) & (middles < views.size)).all(axis=1)
-        pixels = _jitter(_warp(scene.pixels, affine, views.size), views.colour_jitter, rng)
-        return View(pixels, corners[inside], scene.labels[inside])
+        pixels = _jitter(_warp(scene.pixels, affine, views), views.colour_jitter, rng)
+        return View(pixels, corners[inside], scene.labels[inside], scene.halvings)
 
 
 def _mosaic(crops: list[View], side: int) -> View:
@@ -99,6 +104,7 @@ def _mosaic(crops: list[View], side: int) -> View:
         grid.swapaxes(1, 2).reshape(side * size, side * size, 3),
         np.concatenate(corners),
         np.concatenate([crop.labels for crop in crops]),
+        np.reshape([crop.halvings for crop in crops], (side, side)),
     )
 
 
@@ -114,10 +120,12 @@ def _draw(running_total: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.searchsorted(running_total, rng.random() * running_total[-1]))
 
 
-def _warp(pixels: np.ndarray, affine: np.ndarray, size: int) -> np.ndarray:
+def _warp(pixels: np.ndarray, affine: np.ndarray, views: Views) -> np.ndarray:
     # OpenCV counts from pixel centres, and boxes from pixel corners.
     shift = transform(np.full(2, 0.5), affine) - 0.5
-    return cv2.warpAffine(pixels, np.column_stack([affine[:, :2], shift]), (size, size))
+    matrix = np.column_stack([affine[:, :2], shift])
+    method = cv2.INTER_CUBIC if views.sharp else cv2.INTER_LINEAR
+    return cv2.warpAffine(pixels, matrix, (views.size, views.size), flags=method)
 
 
 def _jitter(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:

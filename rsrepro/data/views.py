@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -16,11 +16,15 @@ SHORTEST, LONGEST = 0.28, 0.9
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Pixels (H, W, 3), with corners (N, 4, 2) and class indices (N,) in their frame."""
+    """Pixels (H, W, 3), with corners (N, 4, 2) and class indices (N,) in their frame.
+
+    `halvings` is a grid over the pixels: the level of the pyramid that each part comes from.
+    """
 
     pixels: np.ndarray
     corners: np.ndarray
     labels: np.ndarray
+    halvings: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Level:
     """An image scaled by (x, y) `factors`, to find objects of lengths between two bounds."""
 
     pixels: np.ndarray
+    halvings: int
     factors: np.ndarray
     shortest: float
     longest: float
@@ -48,11 +53,13 @@ class Views:
     zoom: float | None = None  # Applied to every image. None fits its long side to `size`.
     rescale: tuple[float, float] = (0.75, 1.33)
     near_objects: float = 0.0  # The share of crops that are placed on an object.
+    keep_whole: bool = False  # Whether such a crop strays less from a long object.
     near_clutter: float = 0.0  # The share placed by local contrast, where false alarms arise.
     flips_and_turns: bool = True
     colour_jitter: float = 0.2
     tile_overlap: float = 0.5  # Of a tile's side, where a zoomed test image needs several.
     rotate: float = 0.0  # The share of crops that are turned by any angle.
+    sharp: bool = False  # Cubic interpolation. Linear blurs crops, as no test image is blurred.
     balance: float = 0.0  # An object draws crops in proportion to (its class's count)^−balance.
     levels: int = 1  # Of a pyramid that halves the image for longer objects (SNIP: Singh, 2018).
     mosaic: int = 1  # An input is this many crops a side, so the network cannot lean on padding.
@@ -77,4 +84,4 @@ class Views:
                 pixels = cv2.resize(pixels, (width, height), interpolation=method)
             shortest = SHORTEST * self.size if level else 0
             longest = LONGEST * self.size if level < self.levels - 1 else math.inf
-            yield Level(pixels, (width, height) / extent, shortest, longest)
+            yield Level(pixels, level, (width, height) / extent, shortest, longest)

@@ -14,23 +14,24 @@ from rsrepro.models.log_code import LogCode
 from rsrepro.models.resnet import ResNetTrunk
 from rsrepro.training.arm import Arm, Schedule, Testing
 
-_SMALL_SIDE = 12  # Pixels: √area of a small object, as the network sees it.
+_SMALL_SIDE = 11  # Pixels: √area of a small object, as the network sees it.
 _CROPS = (64, 80, 96)
 
 
 def recipe(dataset: Dataset, steps: int, pretrained: bool) -> Arm:
     rectangles = dataset.rectangles("train")
     upright = bool((np.abs(np.sin(2 * rectangles[:, 4])) < 1e-6).all())
-    backbone = ResNetTrunk(channels=48)
+    backbone = ResNetTrunk(blocks=(1, 1, 1), channels=32)
     if not pretrained:
-        backbone = ResNetTrunk(width=32, blocks=(1, 2, 2), light_stem=True, channels=32)
+        backbone = replace(backbone, width=32, light_stem=True)
     network = CenterNet(
-        LogCode(upright=upright),
+        LogCode(weight=4, upright=upright),
         backbone,
         head_width=backbone.channels,
         heatmap=EllipticalHeatmap(),
         heatmap_loss=SoftFocalLoss(),
         spread=0.15,
+        knows_level=True,
     )
     views = _views(rectangles)
     return Arm(
@@ -38,7 +39,7 @@ def recipe(dataset: Dataset, steps: int, pretrained: bool) -> Arm:
         network,
         # A horizontal box does not say where its object's corners go when it is turned.
         replace(views, rotate=0.0) if upright else views,
-        Schedule(steps, 4, 2e-3 if pretrained else 6e-3, 0.05, warmup_steps=40, optimiser="muon"),
+        Schedule(steps, 8, 7e-3 if pretrained else 12e-3, 0.05, warmup_steps=40, optimiser="muon"),
         pretrained,
         Testing(min_score=0.05, nms_iou=0.2),
     )
@@ -49,16 +50,18 @@ def _views(rectangles: np.ndarray) -> Views:
     length, width = rectangles[:, 2:4].T
     small = np.quantile(np.sqrt(length * width), 0.25)
     zoom = float(f"{min(_SMALL_SIDE / small, 1):.2g}")
-    usual, longest = zoom * np.quantile(length, [0.85, 0.995])
+    usual, longest = zoom * np.quantile(length, [0.75, 0.995])
     size = next((side for side in _CROPS if usual <= LONGEST * side), _CROPS[-1])
     return Views(
         size,
         zoom,
         rescale=(0.8, 1.25),
         near_objects=0.65,
+        keep_whole=True,
         near_clutter=0.3,
         colour_jitter=0.15,
-        rotate=0.5,
+        rotate=0.3,
+        sharp=True,
         balance=0.5,
         levels=1 + max(math.ceil(math.log2(longest / (LONGEST * size))), 0),
         mosaic=2,

@@ -21,7 +21,7 @@ from rsrepro.training.arm import Arm, Testing
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, WEIGHTS = "detector.json", "weights.safetensors"
 
 
@@ -72,6 +72,7 @@ def load(run: Path | str, device: str = "auto", min_score: float | None = None) 
             ResNetTrunk(**network["backbone"]),
             network["head_width"],
             spread=network["spread"],
+            knows_level=facts["format"] > 1 and network["knows_level"],
         ).build(len(classes))
         views, offset = Views(**facts["views"]), float(facts["label_offset"])
         chosen = {} if min_score is None else {"min_score": min_score}

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
-from torch.nn.functional import max_pool2d, pad
+from torch.nn.functional import interpolate, max_pool2d, pad
 
 from rsrepro.boxes.corners import to_rectangles
 from rsrepro.boxes.detections import Detections
@@ -54,6 +54,9 @@ class Backbone(Protocol):
     @property
     def channels(self) -> int: ...
 
+    @property
+    def deepest_channels(self) -> int: ...
+
     def build(self) -> tuple[nn.Module, nn.Module]:
         """The backbone, and the decoder that turns its levels into one map."""
 
@@ -68,6 +71,8 @@ class CenterNet:
     # Above 0, boxes are learnt at nine points, this share of their sides apart, and not only at
     # the centre (as in TTFNet: Liu et al., 2020). A peak's box is then the mean of its neighbours'.
     spread: float = 0.0
+    # Tell the network its level of the pyramid. A halved ship is not drawn like a small one.
+    knows_level: bool = False
 
     @property
     def imagenet_weights(self) -> str:
@@ -101,6 +106,7 @@ class CenterNet:
         return {
             "heatmaps": torch.from_numpy(heatmaps),
             "places": torch.from_numpy(np.column_stack([owners, cells[:, ::-1]])),
+            "halvings": torch.from_numpy(np.stack([crop.halvings for crop in crops])).float(),
             "codes": torch.from_numpy(self.code.encode(rectangles)).float(),
         }
 
@@ -132,6 +138,8 @@ class CenterNetDetector(Detector):
         self.config = config
         self.backbone, self.decoder = config.backbone.build()
         channels, width = config.backbone.channels, config.head_width
+        if config.knows_level:
+            self.per_halving = nn.Parameter(torch.zeros(config.backbone.deepest_channels))
         self.heatmap_head = nn.Sequential(
             nn.Conv2d(channels, width, 3, padding=1),
             nn.ReLU(inplace=True),
@@ -152,9 +160,13 @@ class CenterNetDetector(Detector):
             )
         return self
 
-    def features(self, images: Tensor) -> Tensor:
-        """(B, H, W, 3) bytes → the (B, C, H/4, W/4) map that the heads read."""
-        return self.decoder(self.backbone(self.normalise(images)))
+    def features(self, images: Tensor, halvings: Tensor | None = None) -> Tensor:
+        """(B, H, W, 3) bytes and their grids of halvings → the (B, C, H/4, W/4) map for heads."""
+        *finer, deepest = self.backbone(self.normalise(images))
+        if self.config.knows_level and halvings is not None:
+            grid = interpolate(halvings[:, None], deepest.shape[2:])
+            deepest = deepest + (grid * self.per_halving[:, None, None]).to(deepest.dtype)
+        return self.decoder([*finer, deepest])
 
     def boxes_at(self, features: Tensor, places: Tensor) -> dict[str, Tensor]:
         """Each box head's output at (N, 3) places: image, row, column."""
@@ -169,7 +181,7 @@ class CenterNetDetector(Detector):
             return {name: head(patches.float()) for name, head in self.box_heads.items()}
 
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        features, places = self.features(images), targets["places"]
+        features, places = self.features(images, targets["halvings"]), targets["places"]
         logits = self.heatmap_head(features)
         objects = len(places) // len(_NEIGHBOURS) if self.config.spread else len(places)
         return {
@@ -177,8 +189,8 @@ class CenterNetDetector(Detector):
             **self.config.code.losses(self.boxes_at(features, places), targets["codes"]),
         }
 
-    def detect(self, images: Tensor, min_score: float) -> list[Detections]:
-        features = self.features(images)
+    def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
+        features = self.features(images, self.mean.new_full((1, 1, 1), halvings))
         logits = self.heatmap_head(features).float()
         scores = logits.sigmoid()
         is_peak = (logits == max_pool2d(logits, 3, stride=1, padding=1)) & (scores > min_score)

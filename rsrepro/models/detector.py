@@ -28,7 +28,9 @@ class Detector(nn.Module, ABC):
 
     def normalise(self, images: Tensor) -> Tensor:
         """(B, H, W, 3) bytes → (B, 3, H, W) floats, already channels-last in memory."""
-        return ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+        # By whole rows: a broadcast along three values is not vectorised.
+        mean, std = (x.repeat(images.shape[2]) for x in (self.mean, self.std))
+        return (images.flatten(2) - mean).div_(std).view(images.shape).permute(0, 3, 1, 2)
 
     def for_testing(self, precision: torch.dtype) -> Self:
         """Ready for `detect` under autocast to `precision`. It may not be trained again."""
@@ -39,8 +41,8 @@ class Detector(nn.Module, ABC):
         """Named losses, already weighted: training minimises their sum."""
 
     @abstractmethod
-    def detect(self, images: Tensor, min_score: float) -> list[Detections]:
-        """Each image's boxes above `min_score`, before NMS."""
+    def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
+        """Each image's boxes above `min_score`, before NMS. `halvings` is their pyramid level."""
 
 
 class DetectorConfig(Protocol):

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import timm
-from timm.models.dla import DlaBasic
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
+lazy import timm
 
 from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
 
@@ -19,6 +18,7 @@ class DLAs:
     deepest_stride: ClassVar[int] = 16
     stride: ClassVar[int] = 4
     channels: ClassVar[int] = 64
+    deepest_channels: ClassVar[int] = 256
     folds_batch_norms: ClassVar[bool] = False
 
     def build(self) -> tuple[nn.Module, nn.Module]:
@@ -33,7 +33,7 @@ class DLAsLevels(LastThreeMaps):
         super().__init__({name: dla34.get_submodule(name) for name in _LEVELS})
         # Each block starts as its shortcut (Goyal et al., 2017), which helps short schedules.
         for block in self.modules():
-            if isinstance(block, DlaBasic):
+            if isinstance(block, timm.models.dla.DlaBasic):
                 nn.init.zeros_(block.bn2.weight)
 
 

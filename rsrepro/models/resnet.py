@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from timm.models.resnet import BasicBlock, ResNet
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
-
-_LAYERS = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
 
 
 @dataclass(frozen=True)
@@ -30,23 +27,51 @@ class ResNetTrunk:
     stride: ClassVar[int] = 4
     folds_batch_norms: ClassVar[bool] = True
 
+    @property
+    def deepest_channels(self) -> int:
+        return 4 * self.width
+
     def build(self) -> tuple[nn.Module, nn.Module]:
         widths = (self.width, 2 * self.width, 4 * self.width)
-        # timm's deep stem is the one whose width can be set. The fourth stage is thrown away.
-        stem = "deep" if self.light_stem else ""
-        resnet = ResNet(
-            BasicBlock,  # type: ignore[arg-type]
-            (*self.blocks, 1),
-            channels=(*widths, 1),
-            stem_type=stem,
-            stem_width=self.width // 2,
-        )
-        layers = {name: resnet.get_submodule(name) for name in _LAYERS}
+        layers: dict[str, nn.Module] = {
+            "conv1": nn.Conv2d(3, self.width, 7, stride=2, padding=3, bias=False),
+            "bn1": nn.BatchNorm2d(self.width),
+            "act1": nn.ReLU(inplace=True),
+        }
         if self.light_stem:
-            convolution = nn.Conv2d(3 * 4 * 4, self.width, 3, padding=1, bias=False)
-            layers["conv1"] = nn.Sequential(nn.PixelUnshuffle(4), convolution)
-            del layers["maxpool"]
+            layers["conv1"] = nn.Sequential(nn.PixelUnshuffle(4), _conv(3 * 4 * 4, self.width))
+        else:
+            layers["maxpool"] = nn.MaxPool2d(3, stride=2, padding=1)
+        for stage, (width, count) in enumerate(zip(widths, self.blocks, strict=True)):
+            blocks = (Block(width, halves=stage > 0 and index == 0) for index in range(count))
+            layers[f"layer{stage + 1}"] = nn.Sequential(*blocks)
         return LastThreeMaps(layers), TopDownDecoder(widths, self.channels)
+
+
+class Block(nn.Module):
+    """The basic block (He et al., figure 5), under timm's names.
+
+    Importing timm's or torchvision's own would take longer than detecting in a few hundred images.
+    """
+
+    def __init__(self, width: int, halves: bool) -> None:
+        super().__init__()
+        stride = 2 if halves else 1
+        self.conv1, self.bn1 = _conv(width // stride, width, stride), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = _conv(width, width), nn.BatchNorm2d(width)
+        nn.init.zeros_(self.bn2.weight)  # So it starts as its shortcut (Goyal et al., 2017).
+        self.downsample: nn.Module = nn.Identity()
+        if halves:
+            projection = nn.Conv2d(width // 2, width, 1, stride=2, bias=False)
+            self.downsample = nn.Sequential(projection, nn.BatchNorm2d(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return residual.add_(self.downsample(x)).relu_()
+
+
+def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
 
 
 class TopDownDecoder(nn.Module):

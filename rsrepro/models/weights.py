@@ -5,12 +5,12 @@ import pickle
 import zlib
 from pathlib import Path
 
-import timm
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
+lazy import timm
+lazy from huggingface_hub import hf_hub_download
 
 from rsrepro.errors import InputError
 from rsrepro.models.detector import Detector, DetectorConfig

@@ -17,6 +17,7 @@ _RUNGS = {
     "pyramid": "A pyramid of mosaics",
     "turned": "Freely turned crops",
     "muon": "Muon",
+    "batch": "Twice the batch",
     "imagenet": "ImageNet ResNet-18",
 }
 _CHANGES = [

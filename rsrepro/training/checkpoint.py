@@ -56,7 +56,7 @@ def load(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer | None =
         with safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {})["rsrepro"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
+    except SafetensorError, KeyError, ValueError:
         raise InputError(f"{path}: not a whole checkpoint. Delete it to train afresh.") from None
     if facts["format"] > FORMAT:
         raise InputError(f"{path}: written by a newer rsrepro. Upgrade to read it.")

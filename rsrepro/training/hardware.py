@@ -4,14 +4,13 @@ import ctypes
 import platform
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 
 from rsrepro.errors import InputError
 from rsrepro.settings import DEVICES
 
-Model = TypeVar("Model", bound=torch.nn.Module)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -38,10 +37,8 @@ class Hardware:
     def precision(self) -> torch.dtype:
         return torch.bfloat16 if self.bf16 else torch.float32
 
-    def place(self, model: Model) -> Model:
-        # The stubs of torch 2.11 lack this form of `to`.
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
-        return model.to(self.device)
+    def place[Model: torch.nn.Module](self, model: Model) -> Model:
+        return model.to(memory_format=torch.channels_last).to(self.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

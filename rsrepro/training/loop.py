@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +65,14 @@ def train(
         return progress
 
     on_gpu = device.type == "cuda"
+    workers = min(torch.get_num_threads(), 12) if on_gpu else 0
     loader = DataLoader(
         batches,
         batch_size=None,
         sampler=range(progress.step, schedule.steps),
-        num_workers=min(torch.get_num_threads(), 12) if on_gpu else 0,
+        num_workers=workers,
+        # Forked workers share the decoded images, and know classes that a notebook defined.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         pin_memory=on_gpu,
     )
     generator = torch.default_generator

@@ -11,8 +11,10 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 _LEAST_SIDE = 16
+# A layer whose first weights are larger than this steps further in proportion. ImageNet's are over
+# three times as large, and would hardly move.
+_USUAL_WEIGHT = 0.075
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 4
 
 
 class Muon(torch.optim.AdamW):
@@ -33,7 +35,8 @@ class Muon(torch.optim.AdamW):
             rate = group["lr"] * 0.2 * max(steps.shape[1:]) ** 0.5
             for weight, step in zip(weights, steps, strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                _channels_last(weight).sub_(step.reshape(_channels_last(weight).shape), alpha=rate)
+                target = _channels_last(weight)
+                target.addcmul_(step.reshape(target.shape), self.state[weight]["gain"], value=-rate)
         return super().step(closure)
 
     def _nesterov(self, weight: Tensor) -> Tensor:
@@ -43,6 +46,7 @@ class Muon(torch.optim.AdamW):
         state = self.state[weight]
         if not state:
             state["momentum"] = torch.zeros_like(weight)
+            state["gain"] = (weight.square().mean().sqrt() / _USUAL_WEIGHT).clamp(min=1)
         momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
         return _channels_last(gradient.lerp_(momentum, _MOMENTUM)).flatten(1)
 
@@ -53,12 +57,24 @@ def _channels_last(weight: Tensor) -> Tensor:
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """(B, M, N) with their singular vectors kept, and their larger singular values near 1."""
+    """(B, M, N) with their singular vectors kept, and their larger singular values near 1.
+
+    Four Newton–Schulz iterations, two at a time on the small Gram matrix. bf16 is too coarse for
+    more at a time.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
-    a, b, c = _NEWTON_SCHULZ
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(_ITERATIONS):
+    for _ in range(2):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        first = _iteration(gram)
+        x = _iteration(first @ gram @ first) @ first @ x
     return x
+
+
+def _iteration(gram: Tensor) -> Tensor:
+    """The factor by which one iteration multiplies a matrix that has this Gram matrix."""
+    a, b, c = _NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor

@@ -1,6 +1,9 @@
 """Running a trained detector over whole images of any size."""
 
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -15,6 +18,7 @@ from rsrepro.training.arm import Testing
 from rsrepro.training.hardware import Hardware
 
 _PIXELS_AT_ONCE = 2**19
+_LARGE_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,20 @@ class Predictor:
         found = nms(found, self.testing.nms_iou)
         return replace(found, corners=found.corners - self.label_offset)
 
+    def many(self, images: Iterable[np.ndarray]) -> Iterator[Detections]:
+        """In order. Small images get a core each, since they keep several cores half idle."""
+        cores = torch.get_num_threads()
+        spread = cores > 1 and self.hardware.device.type == "cpu"
+        try:
+            with ThreadPoolExecutor(cores, "detect", torch.set_num_threads, (1,)) as pool:
+                for small, run in groupby(images, lambda x: spread and x.nbytes < _LARGE_BYTES):
+                    if small:
+                        yield from pool.map(self, run, buffersize=2 * cores)
+                    else:
+                        yield from map(self, run)
+        finally:
+            torch.set_num_threads(cores)  # The workers' setting is also every later thread's.
+
     def _in_level(self, level: Level) -> Detections:
         grid = tiles(level.pixels.shape[1], level.pixels.shape[0], self.views)
         batch = max(_PIXELS_AT_ONCE // grid[0].extent.prod(), 1)
@@ -41,7 +59,9 @@ class Predictor:
             group = grid[start : start + batch]
             inputs = torch.from_numpy(np.stack([tile.cut(level.pixels) for tile in group]))
             with torch.inference_mode(), self.hardware.autocast():
-                outputs = self.model.detect(inputs.to(self.hardware.device), self.testing.min_score)
+                outputs = self.model.detect(
+                    inputs.to(self.hardware.device), self.testing.min_score, level.halvings
+                )
             parts += [tile.own(found) for tile, found in zip(group, outputs, strict=True)]
         found = Detections.join(parts)
         found = found[level.answers_for(longest_sides(found.corners))]

@@ -14,9 +14,9 @@ from typing import Any
 import cv2
 import numpy as np
 import shapely
-import timm
 import torch
-import torchvision
+lazy import timm
+lazy import torchvision
 
 from rsrepro.errors import InputError
 from rsrepro.training.arm import Arm

@@ -104,7 +104,7 @@ class Runner:
     def _predict(self, model: Detector, arm: Arm, images: Iterable[np.ndarray]) -> list[Detections]:
         model = model.for_testing(self.hardware.precision)
         offset = self.dataset.label_offset
-        return list(map(Predictor(model, arm.views, arm.testing, self.hardware, offset), images))
+        return list(Predictor(model, arm.views, arm.testing, self.hardware, offset).many(images))
 
     @contextmanager
     def _locked(self, run: Run, title: str) -> Iterator[None]:

@@ -16,12 +16,12 @@ class Tag:
     line: int
     name: str
     text: str = ""
-    children: list["Tag"] = field(default_factory=list)
+    children: list[Tag] = field(default_factory=list)
 
-    def all(self, name: str) -> Iterator["Tag"]:
+    def all(self, name: str) -> Iterator[Tag]:
         return (tag for tag in self.children if tag.name.lower() == name.lower())
 
-    def one(self, name: str) -> "Tag":
+    def one(self, name: str) -> Tag:
         found = list(self.all(name))
         if len(found) != 1:
             self.refuse(f"<{self.name}> has {len(found)} <{name}> tags. Give it one.")
