@@ -27,8 +27,9 @@ class Peer:
     model: str = "yolo11n-obb"
     size: int = 416
     mosaic: bool = True
-    batch: int = 16
-    update_every: int = 64  # Images.
+    # By its own defaults, 16 and 64, it takes too few steps in minutes to learn much.
+    batch: int = 8
+    update_every: int = 8  # Images.
     nms_iou: float = 0.7
     window: int | None = None
 

@@ -18,7 +18,7 @@ from rsrepro.data.splits import for_validation, without_leaks
 from rsrepro.metrics.matching import match
 from rsrepro.metrics.scores import named_scores
 
-_SEARCH_MINUTES = 4
+_SEARCH_MINUTES = 10  # In shorter runs it has hardly begun, and the ranking misleads.
 _OTHER_MINUTES = 5
 
 
@@ -80,14 +80,7 @@ def _images_a_second(run: Path, dataset: Dataset) -> float:
 def settings(race: Race) -> dict[str, Any]:
     """Change one of the peer's settings at a time, and keep each change that helps."""
     dataset = for_validation(race.read("ssdd"))
-    changes: list[dict[str, Any]] = [
-        {},
-        {"batch": 8, "update_every": 8},
-        {"mosaic": False},
-        {"size": 320},
-        {"size": 640},
-        {"model": "yolo26n-obb"},
-    ]
+    changes: list[dict[str, Any]] = [{}, {"mosaic": False}, {"size": 320}, {"model": "yolo26n-obb"}]
     best, trials = Peer(), []
     for index, change in enumerate(changes):
         trial = replace(race, work=race.work / str(index), peer=replace(best, **change))
