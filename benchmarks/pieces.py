@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.races import Race
 from benchmarks.timing import command, isolated, seconds
@@ -147,7 +148,19 @@ def _plain_step(dataset: Dataset, arm: Arm, device: str) -> dict[str, float]:
         optimiser.zero_grad()
         torch.get_device_module(device).synchronize()
 
-    return {"plain": seconds(one_step, min(arm.schedule.steps, 30))}
+    with FlopCounterMode(display=False) as counter:
+        one_step()
+    return {
+        "plain": seconds(one_step, min(arm.schedule.steps, 30)),
+        "least": counter.get_total_flops() / _operations_a_second(device),
+    }
+
+
+def _operations_a_second(device: str) -> float:
+    """Of a large matrix product in our precision, which no convolution outruns."""
+    side = 8192 if device == "cuda" else 2048
+    matrix = torch.randn(side, side, device=device, dtype=Hardware.choose(device).precision)
+    return 2 * side**3 / seconds(lambda: (matrix @ matrix)[0, 0].item(), 9)
 
 
 def _our_step(dataset: Dataset, arm: Arm, device: str, work: Path) -> dict[str, float]:
