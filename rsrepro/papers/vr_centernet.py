@@ -40,7 +40,7 @@ LAPTOP = replace(
 SMOKE = replace(
     LAPTOP,
     views=replace(LAPTOP.views, size=48, near_objects=1.0, near_clutter=0.0),
-    schedule=replace(LAPTOP.schedule, steps=200, batch=12, learning_rate=2e-3, warmup_steps=12),
+    schedule=replace(LAPTOP.schedule, steps=150, batch=12, learning_rate=2e-3, warmup_steps=12),
 )
 
 _SCALES = {"paper": PAPER, "laptop": LAPTOP, "smoke": SMOKE}
