@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rsrepro.files import write_text
 from rsrepro.report import style
+from rsrepro.training.record import LEARNT_AP50
 
 MEASUREMENTS = Path(__file__).with_name("measurements.json")
 PAGE = Path(__file__).parents[1] / "docs/speed.md"
@@ -49,7 +50,11 @@ def text() -> str:
         "f": lambda value, decimals=1: f"{value:,.{decimals}f}",
     }
     return templates.get_template("speed.md").render(
-        kept=kept, sides=_SIDES, spread=spread, mean=lambda *path: fmean(values(*path))
+        kept=kept,
+        learnt=LEARNT_AP50,
+        sides=_SIDES,
+        spread=spread,
+        mean=lambda *path: fmean(values(*path)),
     )
 
 
