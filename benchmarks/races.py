@@ -105,7 +105,7 @@ def ten(race: Race) -> dict[str, Any]:
 
 
 def hour(race: Race) -> dict[str, Any]:
-    # A long run can use the pixels and the augmentation that a short one is better without.
+    # An hour is too long to search, so it gets the larger input and its usual augmentation.
     race = replace(race, peer=replace(race.peer, size=416, mosaic=True))
     return race.equal_time("ssdd", 60) | {"detect": race.detect_speeds("scratch")}
 

@@ -104,10 +104,8 @@ def test_a_killed_table_resumes_even_with_two_commands_at_once(finished, bars, t
 
 
 def test_the_time_limit_stops_a_table_cleanly(bars, tmp_path):
-    # With the slow imports done first, training starts well within the limit.
-    arguments = ["run", "table3", "--data", bars, "--time-limit", "5", "--direct"]
-    command = [*python_with("import timm, rsrepro.experiment"), *arguments]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    # Importing timm counts towards the limit, and training has to start within it.
+    done = rsrepro("run", "table3", "--data", bars, "--time-limit", 20, cwd=tmp_path)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False)
     assert "Stopped at the time limit" in done.stdout
     assert list(tmp_path.rglob("checkpoint.safetensors"))
