@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import needs_cuda, rsrepro, shapely_iou, square, write_ssdd
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from rsrepro import fast
 from rsrepro.boxes.corners import to_corners
@@ -26,7 +25,10 @@ from rsrepro.data.inputs import named_images
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.metrics.evaluate import evaluate
-from rsrepro.training import loop
+from rsrepro.models.centernet import CenterNet
+from rsrepro.models.log_code import LogCode
+from rsrepro.models.resnet import ResNetTrunk
+from rsrepro.training import checkpoint, loop
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +136,7 @@ def test_bad_options(bars, tmp_path, options, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 2', '"format": 3', "newer rsrepro"),
+        ('"format": 3', '"format": 4', "newer rsrepro"),
         ('"ship"', '"ship", "boat"', "does not describe"),
         ("{", "", "does not describe"),
     ],
@@ -146,20 +148,25 @@ def test_a_damaged_or_newer_detector_is_refused(run, tmp_path, old, new, message
         fast.load(description.parent)
 
 
-def test_a_detector_of_format_1_still_opens(run, bars, tmp_path):
-    older = shutil.copytree(run, tmp_path / "run")
-    facts = json.loads((older / "detector.json").read_bytes())
-    del facts["detector"]["knows_level"], facts["views"]["keep_whole"], facts["views"]["sharp"]
-    (older / "detector.json").write_text(json.dumps(facts | {"format": 1}))
-    with safe_open(older / "weights.safetensors", "pt") as file:
-        metadata = file.metadata()
-    tensors = load_file(run / "weights.safetensors")
-    del tensors["model/per_halving"]
-    save_file(tensors, older / "weights.safetensors", metadata)
-    image = bars / "JPEGImages/000030.jpg"
-    found, expected = (fast.load(one, min_score=0.3).detect(image) for one in (older, run))
-    assert len(found) == 2
-    assert np.array_equal(found.corners, expected.corners)
+@pytest.mark.parametrize("light_stem", [True, False])
+@pytest.mark.parametrize("version", [1, 2])
+def test_detectors_of_older_formats_still_open(run, tmp_path, version, light_stem):
+    facts = json.loads((run / "detector.json").read_bytes()) | {"format": version}
+    trunk = {"width": 32, "blocks": [1, 1, 1], "light_stem": light_stem, "channels": 32}
+    facts["detector"] |= {"backbone": trunk}
+    del facts["detector"]["shares_turns"]
+    if version == 1:
+        del facts["detector"]["knows_level"], facts["views"]["keep_whole"], facts["views"]["sharp"]
+    (tmp_path / "detector.json").write_text(json.dumps(facts))
+    network = CenterNet(LogCode(), ResNetTrunk(**trunk), 64, knows_level=version > 1)
+    stored = network.build(1).eval()
+    name, shape = ("conv1.1", (32, 48, 3, 3)) if light_stem else ("conv1", (32, 3, 7, 7))
+    assert stored.backbone.get_submodule(name).weight.shape == shape
+    checkpoint.save(tmp_path / "weights.safetensors", stored, None, checkpoint.Progress())
+    images = torch.randint(255, (1, 32, 32, 3), dtype=torch.uint8)
+    with torch.autocast("cpu"):
+        features = fast.load(tmp_path, "cpu").predictor.model.features(images)
+    assert torch.allclose(features.float(), stored.features(images), atol=0.02)
 
 
 def test_many_images_give_what_each_gives_alone(run, bars, monkeypatch, request):

@@ -19,10 +19,11 @@ from rsrepro.models.centernet import CenterNet
 from rsrepro.models.heatmap import EllipticalHeatmap
 from rsrepro.models.log_code import LogCode, box_errors
 from rsrepro.models.resnet import ResNetTrunk
+from rsrepro.models.turns import share_turns
 from rsrepro.training.arm import Schedule
 from rsrepro.training.muon import Muon, orthogonalised
 
-LIGHT = ResNetTrunk(width=16, blocks=(1, 1, 1), light_stem=True, channels=16)
+LIGHT = ResNetTrunk(width=16, blocks=(1, 1, 1), channels=16, centred=True)
 CONFIG = CenterNet(LogCode(), LIGHT, 16, EllipticalHeatmap(), SoftFocalLoss(), spread=0.15)
 
 
@@ -128,7 +129,8 @@ def test_folding_batch_norms_changes_no_feature(backbone):
                 torch.nn.init.uniform_(values, 0.5, 1.5)
     expected = model.eval().features(images)
     folded = model.for_testing(torch.float32)
-    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in folded.modules())
+    left = [name for name, one in folded.named_modules() if isinstance(one, torch.nn.BatchNorm2d)]
+    assert left == ["backbone.bn1"] * backbone.centred  # That one follows a pooling.
     assert torch.allclose(folded.features(images), expected, rtol=1e-4, atol=1e-3)
 
 
@@ -165,6 +167,65 @@ def test_muon_steps_large_weights_in_proportion():
     assert [moved(0.01), moved(0.3)] == pytest.approx([moved(0.075), 4 * moved(0.075)], rel=1e-4)
 
 
+@pytest.mark.parametrize("shares_turns", [True, False])
+def test_shared_weights_turn_their_maps_with_the_image_and_go_on_doing_so(rng, shares_turns):
+    config = replace(CONFIG, shares_turns=shares_turns, knows_level=True)
+    model = weights.first_model(config, 1, 0, None).double()
+    pixels = rng.integers(256, size=(64, 64, 3), dtype=np.uint8)
+    view = View(pixels, to_corners(np.array([[20, 30, 25, 8, 0.4]])), np.zeros(1, int))
+    images, optimiser = torch.from_numpy(pixels[None]), Muon(model.parameters(), lr=0.01)
+    model.box_heads.float()
+    for _ in range(3):  # In evaluation mode, since BatchNorm's statistics are not shared.
+        sum(model.eval()(images, config.targets([view], 1)).values()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    def hidden(images):
+        features = model.features(images)
+        places = torch.cartesian_prod(torch.arange(1), torch.arange(16), torch.arange(16))
+        boxes = model.boxes_at(features, places)["box"].T.view(1, 16, 16, 16)
+        return torch.cat([model.heatmap_head[0](features), boxes], dim=1).unflatten(1, (-1, 4))
+
+    model.box_heads["box"] = model.box_heads["box"][0]
+    expected = hidden(images).rot90(1, (3, 4)).roll(1, dims=2)
+    assert torch.allclose(hidden(images.rot90(1, (1, 2))), expected, atol=1e-3) == shares_turns
+    assert expected.std() > 0.1
+
+
+def test_imagenets_strongest_channels_lead_each_four(tmp_path):
+    state = timm.create_model("resnet18").state_dict()
+    state["bn1.weight"][[7, 30]] = torch.tensor([90.0, -50])
+    state["layer1.0.bn1.weight"][11] = 9
+    save_file(state, tmp_path / "weights")
+    config = replace(CONFIG, shares_turns=True)
+    backbone = weights.first_model(config, 1, 0, tmp_path / "weights").backbone
+
+    def likeness(ours, theirs):
+        return torch.cosine_similarity(ours.flatten(), theirs.flatten(), dim=0).item()
+
+    second = state["conv1.weight"][30]
+    halfway = second[:, 1:, 1:] + second[:, :-1, 1:] + second[:, 1:, :-1] + second[:, :-1, :-1]
+    assert likeness(backbone.conv1.weight[4], halfway) == pytest.approx(1)
+    assert likeness(backbone.conv1.weight[5], halfway.rot90(1, (1, 2))) == pytest.approx(1)
+    hidden = backbone.layer1[0].conv1.weight[0, [0, 4]]
+    assert likeness(hidden, state["layer1.0.conv1.weight"][11, [7, 30]]) > 0.95
+
+
+def test_only_a_long_run_from_scratch_gets_the_full_width():
+    dataset = Dataset("set", {"train": [image_of([square(5, 5, 20)])]})
+    budgets = [(10**6, False, 5), (10**6, False, 60), (999, False), (10**6, False), (9, True)]
+    widths = [recipe(dataset, *budget).detector.backbone.width for budget in budgets]
+    assert widths == [32, 64, 32, 64, 64]
+
+
+def test_a_shared_gradient_is_the_mean_of_its_four_turns():
+    bias = torch.nn.Parameter(torch.arange(8.0))
+    share_turns(bias)
+    (bias * torch.arange(8)).sum().backward()
+    assert bias.tolist() == [0] * 4 + [4] * 4
+    assert bias.grad.tolist() == [1.5] * 4 + [5.5] * 4
+
+
 def test_only_the_crops_of_a_halved_image_are_marked():
     model = replace(CONFIG, knows_level=True).build(1).eval()
     torch.nn.init.ones_(model.per_halving)
@@ -186,7 +247,7 @@ def test_the_recipe_follows_the_objects(rng):
 
     turned = to_corners(random_rectangles(rng, 200)) * 4
     small, large = arm(turned), arm(turned * 5)
-    assert small.views.zoom == pytest.approx(5 * large.views.zoom, rel=0.1)
+    assert small.views.zoom == pytest.approx(5**0.5 * large.views.zoom, rel=0.1)
     assert arm([*turned, *turned[:9] * 8]).views.levels > small.views.levels
     assert (small.views.rotate > 0, small.detector.code.upright) == (True, False)
     horizontal = arm([square(x, x, 20 + x) for x in range(9)])

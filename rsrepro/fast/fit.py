@@ -61,7 +61,7 @@ def train(
         if (out / trained.WEIGHTS).exists():
             raise InputError(f"{out} already holds a detector. Choose another --out, or delete it.")
         steps = steps or min(math.ceil((minutes or 0) * _MOST_STEPS_A_MINUTE), _MOST_STEPS)
-        arm = recipe(dataset, steps, pretrained=not from_scratch)
+        arm = recipe(dataset, steps, pretrained=not from_scratch, minutes=minutes)
         file = None if from_scratch else Path(weights or download(arm.detector.imagenet_weights))
         inputs = {
             "seed": seed,

@@ -21,7 +21,7 @@ from rsrepro.training.arm import Arm, Testing
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION, WEIGHTS = "detector.json", "weights.safetensors"
 
 

@@ -19,6 +19,8 @@ from rsrepro.losses.focal import HeatmapFocalLoss, SoftFocalLoss
 from rsrepro.models.detector import Detector
 from rsrepro.models.dla import DLAs
 from rsrepro.models.heatmap import GaussianHeatmap, Heatmap
+from rsrepro.models.layers import LastThreeMaps
+from rsrepro.models.turns import share_turns
 
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, 9).T
 
@@ -57,7 +59,7 @@ class Backbone(Protocol):
     @property
     def deepest_channels(self) -> int: ...
 
-    def build(self) -> tuple[nn.Module, nn.Module]:
+    def build(self) -> tuple[LastThreeMaps, nn.Module]:
         """The backbone, and the decoder that turns its levels into one map."""
 
 
@@ -73,6 +75,7 @@ class CenterNet:
     spread: float = 0.0
     # Tell the network its level of the pyramid. A halved ship is not drawn like a small one.
     knows_level: bool = False
+    shares_turns: bool = False  # See `turns.py`. It needs a backbone whose strides are centred.
 
     @property
     def imagenet_weights(self) -> str:
@@ -152,12 +155,21 @@ class CenterNetDetector(Detector):
             }
         )
 
+    def tie_weights(self) -> None:
+        if not self.config.shares_turns:
+            return
+        # The heads' last layers stay free, since their outputs do not come in fours.
+        heads = [self.heatmap_head, *self.box_heads.values()]
+        free = {weight for head in heads for weight in head.get_submodule("2").parameters()}
+        for weight in self.parameters():
+            if weight not in free:
+                share_turns(weight, kernel=3 if weight.ndim == 2 else None)
+
     def for_testing(self, precision: torch.dtype) -> Self:
         self.eval()
         if self.config.backbone.folds_batch_norms:
-            self.backbone, self.decoder = (
-                fuse(part).to(precision) for part in (self.backbone, self.decoder)
-            )
+            for name in ("backbone", "decoder"):
+                self.set_submodule(name, fuse(self.get_submodule(name)).to(precision))
         return self
 
     def features(self, images: Tensor, halvings: Tensor | None = None) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
+from rsrepro.models.layers import LastThreeMaps
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -17,7 +18,7 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 class Detector(nn.Module, ABC):
     """Images are (B, H, W, 3) RGB bytes. Pretrained weights go into `backbone`."""
 
-    backbone: nn.Module
+    backbone: LastThreeMaps
     mean: Tensor
     std: Tensor
 
@@ -31,6 +32,9 @@ class Detector(nn.Module, ABC):
         # By whole rows: a broadcast along three values is not vectorised.
         mean, std = (x.repeat(images.shape[2]) for x in (self.mean, self.std))
         return (images.flatten(2) - mean).div_(std).view(images.shape).permute(0, 3, 1, 2)
+
+    def tie_weights(self) -> None:
+        """Called once the first weights are in place, for a detector that shares some."""
 
     def for_testing(self, precision: torch.dtype) -> Self:
         """Ready for `detect` under autocast to `precision`. It may not be trained again."""

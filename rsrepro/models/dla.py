@@ -21,7 +21,7 @@ class DLAs:
     deepest_channels: ClassVar[int] = 256
     folds_batch_norms: ClassVar[bool] = False
 
-    def build(self) -> tuple[nn.Module, nn.Module]:
+    def build(self) -> tuple[LastThreeMaps, nn.Module]:
         return DLAsLevels(), AggregatingDecoder()
 
 

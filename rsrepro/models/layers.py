@@ -1,5 +1,7 @@
 """Small parts that several networks share."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 
@@ -14,6 +16,11 @@ class LastThreeMaps(nn.Module):
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = [x := layer(x) for layer in self.children()]
         return maps[-3:]
+
+    def from_timm(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The tensors to take from timm's state dict. Raises KeyError if it lacks one."""
+        # Older checkpoints lack BatchNorm's step counter, which holds nothing learnt.
+        return {key: state[key] for key in self.state_dict() if "num_batches_tracked" not in key}
 
 
 def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:

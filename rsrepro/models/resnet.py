@@ -1,5 +1,6 @@
 """ResNet-18 (He et al., 2016) without its last stage, under a top-down decoder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,20 +8,22 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
+from rsrepro.models.resnet_quarter import quarter_of
 
 
 @dataclass(frozen=True)
 class ResNetTrunk:
-    """The defaults fit ImageNet's weights. `width` is the first stage's; `channels`, the map's.
+    """The defaults are ResNet-18's own. `width` is the first stage's; `channels`, the map's.
 
-    `light_stem` folds each 4×4 block of pixels into channels before the first convolution
-    (TResNet: Ridnik et al., 2021), which spares the map at stride 2, the largest in memory.
+    `centred` halves maps by even kernels, so that a cell lies in the middle of what it sees and a
+    turned image gives a turned map. `light_stem` is the stem of stored detectors up to format 2.
     """
 
     width: int = 64
     blocks: tuple[int, int, int] = (2, 2, 2)
     light_stem: bool = False
     channels: int = 64
+    centred: bool = False
 
     imagenet_weights: ClassVar[str] = "resnet18.a1_in1k"
     deepest_stride: ClassVar[int] = 16
@@ -31,21 +34,29 @@ class ResNetTrunk:
     def deepest_channels(self) -> int:
         return 4 * self.width
 
-    def build(self) -> tuple[nn.Module, nn.Module]:
+    def build(self) -> tuple[LastThreeMaps, nn.Module]:
         widths = (self.width, 2 * self.width, 4 * self.width)
-        layers: dict[str, nn.Module] = {
-            "conv1": nn.Conv2d(3, self.width, 7, stride=2, padding=3, bias=False),
-            "bn1": nn.BatchNorm2d(self.width),
-            "act1": nn.ReLU(inplace=True),
-        }
-        if self.light_stem:
-            layers["conv1"] = nn.Sequential(nn.PixelUnshuffle(4), _conv(3 * 4 * 4, self.width))
-        else:
-            layers["maxpool"] = nn.MaxPool2d(3, stride=2, padding=1)
+        layers = self._stem()
         for stage, (width, count) in enumerate(zip(widths, self.blocks, strict=True)):
-            blocks = (Block(width, halves=stage > 0 and index == 0) for index in range(count))
+            blocks = (Block(width, stage > 0 and not index, self.centred) for index in range(count))
             layers[f"layer{stage + 1}"] = nn.Sequential(*blocks)
-        return LastThreeMaps(layers), TopDownDecoder(widths, self.channels)
+        trunk = _CentredLevels if self.centred else LastThreeMaps
+        return trunk(layers), TopDownDecoder(widths, self.channels)
+
+    def _stem(self) -> dict[str, nn.Module]:
+        rest = {"bn1": nn.BatchNorm2d(self.width), "act1": nn.ReLU(inplace=True)}
+        if self.light_stem:
+            return {"conv1": nn.Sequential(nn.PixelUnshuffle(4), _conv(48, self.width)), **rest}
+        if self.centred:  # Pooling first spares BatchNorm the largest map.
+            conv = nn.Conv2d(3, self.width, 6, stride=2, padding=2, bias=False)
+            return {"conv1": conv, "maxpool": nn.MaxPool2d(2), **rest}
+        conv = nn.Conv2d(3, self.width, 7, stride=2, padding=3, bias=False)
+        return {"conv1": conv, **rest, "maxpool": nn.MaxPool2d(3, stride=2, padding=1)}
+
+
+class _CentredLevels(LastThreeMaps):
+    def from_timm(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return quarter_of(state, self.state_dict())
 
 
 class Block(nn.Module):
@@ -54,18 +65,20 @@ class Block(nn.Module):
     Importing timm's or torchvision's own would take longer than detecting in a few hundred images.
     """
 
-    def __init__(self, width: int, halves: bool) -> None:
+    def __init__(self, width: int, halves: bool, centred: bool) -> None:
         super().__init__()
-        stride = 2 if halves else 1
-        self.conv1, self.bn1 = _conv(width // stride, width, stride), nn.BatchNorm2d(width)
+        inputs, stride = width // 2 if halves else width, 2 if halves and not centred else 1
+        self.pool = nn.AvgPool2d(2) if halves and centred else nn.Identity()
+        self.conv1, self.bn1 = _conv(inputs, width, stride), nn.BatchNorm2d(width)
         self.conv2, self.bn2 = _conv(width, width), nn.BatchNorm2d(width)
         nn.init.zeros_(self.bn2.weight)  # So it starts as its shortcut (Goyal et al., 2017).
         self.downsample: nn.Module = nn.Identity()
         if halves:
-            projection = nn.Conv2d(width // 2, width, 1, stride=2, bias=False)
+            projection = nn.Conv2d(inputs, width, 1, stride, bias=False)
             self.downsample = nn.Sequential(projection, nn.BatchNorm2d(width))
 
     def forward(self, x: Tensor) -> Tensor:
+        x = self.pool(x)
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
         return residual.add_(self.downsample(x)).relu_()
 

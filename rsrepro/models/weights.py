@@ -14,6 +14,7 @@ lazy from huggingface_hub import hf_hub_download
 
 from rsrepro.errors import InputError
 from rsrepro.models.detector import Detector, DetectorConfig
+from rsrepro.models.layers import LastThreeMaps
 
 
 def first_model(config: DetectorConfig, classes: int, seed: int, file: Path | None) -> Detector:
@@ -23,6 +24,7 @@ def first_model(config: DetectorConfig, classes: int, seed: int, file: Path | No
     initialise(model, seed)
     if file:
         load_backbone(model.backbone, file)
+    model.tie_weights()
     return model
 
 
@@ -59,15 +61,13 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
-def load_backbone(backbone: nn.Module, path: Path) -> None:
-    """Fill every tensor of `backbone` from a timm state dict, or fail. Runs no code in the file."""
+def load_backbone(backbone: LastThreeMaps, path: Path) -> None:
+    """Fill `backbone` from a timm state dict, or fail. Runs no code in the file."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"  # The hub's cache drops the suffix.
         state = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-        # Older checkpoints lack BatchNorm's step counter, which holds nothing learnt.
-        wanted = [key for key in backbone.state_dict() if not key.endswith("num_batches_tracked")]
-        backbone.load_state_dict({key: state[key] for key in wanted}, strict=False)
+        backbone.load_state_dict(backbone.from_timm(state), strict=False)
     except KeyError as error:
         raise InputError(
             f"{path}: it has no tensor {error}. Give timm's weights for this backbone."

@@ -17,8 +17,8 @@ _RUNGS = {
     "pyramid": "A pyramid of mosaics",
     "turned": "Freely turned crops",
     "muon": "Muon",
-    "batch": "Twice the batch",
-    "imagenet": "ImageNet ResNet-18",
+    "shared": "Weights shared between turns",
+    "imagenet": "Twice the width, from ImageNet",
 }
 _CHANGES = [
     ("Ws", "ws", "baseline"),

@@ -11,9 +11,7 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 _LEAST_SIDE = 16
-# A layer whose first weights are larger than this steps further in proportion. ImageNet's are over
-# three times as large, and would hardly move.
-_USUAL_WEIGHT = 0.075
+_USUAL_WEIGHT = 0.075  # A layer whose first weights are larger steps further in proportion.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
