@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TARGETS := table3 ladder
+TARGETS := table3 table4 ladder
 OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
@@ -20,6 +20,7 @@ option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 
 help:
 	@echo 'make table3   VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
+	@echo 'make table4   VR-CenterNet, Table 4: do its activation (SA) and attention (GC-SAL) help?'
 	@echo 'make ladder   from that baseline to our fast recipe, one change at a time'
 	@echo 'make all      every table'
 	@echo '    [DATA=DIR] [SCALE=smoke|laptop|paper] [SEEDS="0 1 2"] [ARMS="name ..."]'

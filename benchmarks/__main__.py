@@ -17,7 +17,7 @@ from rsrepro.settings import Settings
 from rsrepro.training import provenance
 from rsrepro.training.hardware import Hardware
 
-_ONCE = [pieces.start, pieces.nms, pieces.scoring, pieces.step, races.settings]
+_ONCE = [pieces.start, pieces.nms, pieces.scoring, pieces.step, pieces.modules, races.settings]
 _EACH_SEED = [races.sixth, races.ten]
 _FIRST_SEED = [races.ucas_aod, races.dota]
 _ON_REQUEST = [races.hour, pieces.gpu_step]

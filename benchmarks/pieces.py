@@ -20,8 +20,9 @@ from rsrepro.data.readers.layouts import read_truth
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import match
+from rsrepro.models.dla import DLAs
 from rsrepro.models.weights import first_model
-from rsrepro.papers import vr_centernet
+from rsrepro.papers import vr_centernet, vr_centernet_modules
 from rsrepro.training import loop
 from rsrepro.training.arm import Arm
 from rsrepro.training.hardware import Hardware
@@ -120,6 +121,20 @@ def step(race: Race) -> dict[str, Any]:
         "640 px × 2": replace(paper, schedule=replace(paper.schedule, steps=8, batch=2)),
     }
     return {name: _steps(race, arm, "cpu") for name, arm in arms.items()}
+
+
+def modules(race: Race) -> dict[str, Any]:
+    """Seconds for a step of Table 4's baseline, and of the whole VR-CenterNet."""
+    dataset, paper, results = race.read("ssdd"), vr_centernet_modules.PAPER, {}
+    laptop = vr_centernet_modules.recipe("laptop", dataset)
+    for name, arm, steps, batch in [("64 px × 16", laptop, 50, 16), ("640 px × 2", paper, 4, 2)]:
+        baseline = replace(arm, schedule=replace(arm.schedule, steps=steps, batch=batch))
+        whole = replace(baseline, detector=replace(arm.detector, backbone=DLAs("sa", "gc_sal")))
+        results[name] = {
+            side: isolated(_our_step, dataset, one, "cpu", race.work)["ours"]
+            for side, one in {"baseline": baseline, "whole": whole}.items()
+        }
+    return results
 
 
 def gpu_step(race: Race) -> dict[str, Any]:

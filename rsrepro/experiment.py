@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from matplotlib.figure import Figure
@@ -16,10 +17,10 @@ from rsrepro.report.report import Report, record_files
 from rsrepro.settings import Settings, project_path
 from rsrepro.training.arm import Arm
 from rsrepro.training.hardware import Hardware
+from rsrepro.training.predict import Predictor
+from rsrepro.training.probes import activation
 from rsrepro.training.provenance import differences
 from rsrepro.training.run import Run, Runner
-
-_SMOKE_IMAGES = {"train": 96, "test": 24}
 
 
 class Experiment:
@@ -63,7 +64,7 @@ class Experiment:
         if self.settings.validate:
             dataset = for_validation(dataset)
         if self.settings.scale == "smoke":
-            dataset = sample(dataset, **_SMOKE_IMAGES)
+            dataset = sample(dataset, *self.table.smoke_images)
         for split in ("train", "test"):
             if not len(dataset.rectangles(split)):
                 raise InputError(f"{dataset.name}: its {split} images hold no objects. Label some.")
@@ -97,16 +98,30 @@ class Experiment:
             raise
         self._runs = planned
         report = Report.load(self.folder)
-        style.save(self.detections(*chosen[:2]), pages.picture_path(report))
+        for name, shown in self.table.pictures.items():
+            style.save(getattr(self, name)(*shown), pages.picture_path(report, name))
         publish.rebuild(self.results, only=self.folder)
         print(f"\n{pages.summary(report)}")
         return report
 
     def detections(self, *arm_names: str) -> Figure:
-        """Truth and detections on a few test images, for the first seed of the arms that ran."""
-        first = [run for run in self._runs if run.seed == self.seeds[0]]
-        runs = [run for run in first if run.arm.name in arm_names] or first
+        """Truth and detections on a few test images."""
         images = pictures.spread_of(self.dataset.split("test"))
         pixels = [image.pixels() for image in images]
-        found = {run.arm.name: self._runner.detect(run, pixels) for run in runs}
+        found = {arm: list(one.many(pixels)) for arm, one in self._predictors(arm_names).items()}
         return pictures.side_by_side(images, found)
+
+    def backbone_output(self, *arm_names: str) -> Figure:
+        """The backbone's output on a test image with the median number of objects."""
+        image, predictors = (
+            pictures.spread_of(self.dataset.split("test"))[0],
+            self._predictors(arm_names),
+        )
+        maps = {arm: activation(one, image.pixels()) for arm, one in predictors.items()}
+        return pictures.activations(image, maps)
+
+    def _predictors(self, arm_names: Sequence[str]) -> dict[str, Predictor]:
+        """Of the first seed: the named arms that ran or, if none did, the first two that did."""
+        first = [run for run in self._runs if run.seed == self.seeds[0]]
+        runs = [run for run in first if run.arm.name in arm_names] or first[:2]
+        return {run.arm.name: self._runner.predictor(run) for run in runs}

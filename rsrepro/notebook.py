@@ -23,7 +23,11 @@ _PACKAGE = Path(__file__).parent
 NOTEBOOKS = (
     _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
 )
-TARGETS = {"table3": "table3_ws_ablation.ipynb", "ladder": "ladder_to_fast_recipe.ipynb"}
+TARGETS = {
+    "table3": "table3_ws_ablation.ipynb",
+    "table4": "table4_modules_ablation.ipynb",
+    "ladder": "ladder_to_fast_recipe.ipynb",
+}
 
 
 def find(target: str) -> Path:

@@ -100,6 +100,8 @@ def test_the_interval_by_hand():
         (Tie("", "ap50", "b", "a", margin=1), [5, 5.1, 4.9], "contradicted", None),
         (Count("", "parameters", "a", 7.3e6, margin=5e4), [0], "supported", None),
         (Count("", "parameters", "a", 30.8e6, margin=5e4), [0], "contradicted", None),
+        (Count("", "parameters", "a", 7.3, margin=0.05, unit=1e6), [0], "supported", None),
+        (Count("", "parameters", "a", 7.3e6, 5e4, other="b"), [0], "contradicted", None),
         (Score("", "ap50", "a", 60), [0, 0, 0], "no verdict", None),
     ],
 )

@@ -5,10 +5,13 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import shapely_iou, square, ssdd_xml, write_ssdd
+from helpers import image_of, shapely_iou, square, ssdd_xml, write_ssdd
 from PIL import Image
 
+from rsrepro.data.airport import airport_dataset
+from rsrepro.data.dataset import Dataset
 from rsrepro.data.images import read_image
+from rsrepro.data.places import repeats
 from rsrepro.data.readers import dota
 from rsrepro.data.readers.layouts import read_dataset, read_truth
 from rsrepro.data.splits import for_validation, training_part, without_leaks
@@ -223,6 +226,60 @@ def test_ucas_aod_keeps_namesakes_apart_and_its_split_stable(tmp_path):
     (tmp_path / "CAR/P0001.txt").write_text(f"{row}1 2 3")
     with pytest.raises(InputError, match=r"P0001\.txt, line 2"):
         read_dataset(tmp_path)
+
+
+def test_the_whole_of_ucas_aod_takes_the_usual_lists(tmp_path):
+    for part, count in [(tmp_path / "CAR", 510), (tmp_path / "PLANE", 1000)]:
+        stems = (f"P{index + 1:04}" for index in range(count))
+        write_text_labels(part, part, dict.fromkeys(stems, "0 0 10 0 10 10 0 10"))
+    unlisted = read_dataset(tmp_path)
+    assert (unlisted.whole, unlisted.repeats_places) == (False, True)
+    assert "three lists" in unlisted.notes[-1]
+
+    (lists := tmp_path / "ImageSets").mkdir()
+    names = [f"P{number:04}\r\n" for number in range(1510, 0, -1)]
+    for split, rows in [("train", names[:755]), ("test", names[755:1208]), ("val", names[1208:])]:
+        (lists / f"{split}.txt").write_text("".join(rows))
+    dataset = read_dataset(tmp_path)
+    tested = [image.name for image in dataset.split("test")]
+    assert (dataset.whole, len(dataset.split("train")), len(tested)) == (True, 1057, 453)
+    assert [tested[0], *tested[207:209], tested[-1]] == [
+        "CAR/P0303", "CAR/P0510", "PLANE/P0001", "PLANE/P0245"
+    ]  # fmt: skip
+    assert len(for_validation(dataset).split("train")) == 755
+    for rows, message in [(["P1510"], r"val\.txt, line 1"), (["P0001"], "names 1 images")]:
+        (lists / "val.txt").write_text("".join(rows))
+        with pytest.raises(InputError, match=message):
+            read_dataset(tmp_path)
+
+
+def test_another_view_of_a_test_images_place_is_not_trained_on():
+    scenes = [image.pixels() for image in airport_dataset(8, 1).split("train")]
+    turn = cv2.getRotationMatrix2D((300, 240), 45, 1.1)
+    views = [cv2.warpAffine(scenes[0], turn, (500, 400)), np.rot90(scenes[1][60:, 150:]) // 2]
+    views.append(scenes[0] + 1)
+    others = [*scenes[2:], np.zeros((99, 99, 3), np.uint8), np.zeros((1, 1, 3), np.uint8)]
+    for pixels in scenes:  # A logo is no sign of one place.
+        cv2.putText(pixels, "Imagery 2015", (20, 420), cv2.FONT_HERSHEY_DUPLEX, 1.5, (255,) * 3, 2)
+
+    def named(prefix, arrays):
+        return [image_of([], f"{prefix}{i}", source=x.copy) for i, x in enumerate(arrays)]
+
+    splits = {"train": named("view", views) + named("other", others), "test": named("", scenes[:2])}
+    dataset = without_leaks(Dataset("set", splits, repeats_places=True))
+    assert [image.name for image in dataset.split("train")] == [f"other{i}" for i in range(8)]
+    assert dataset.notes[-1].endswith("the same place: 3.")
+
+
+def test_turned_views_in_ucas_aod_are_found(real_data):
+    dataset = read_dataset(real_data, ["ucas_aod"])
+    images = {image.name: image for split in dataset.splits.values() for image in split}
+    firsts, seconds = (
+        [images[f"PLANE/P{number}"] for number in numbers]
+        for numbers in [(2007, 2028, 2056), (2039, 2002, 2027)]
+    )
+    # The last two show other parts of one airport, under the same logo and caption.
+    assert repeats(firsts, seconds) == [True, True, False]
 
 
 def test_dotas_val_is_the_test_split_and_is_never_tuned_on(tmp_path):

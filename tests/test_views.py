@@ -8,6 +8,7 @@ from helpers import image_of, square
 from rsrepro.boxes.corners import signed_areas, to_corners
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
+from rsrepro.data.airport import airport_dataset
 from rsrepro.data.crops import Crops, _jitter
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.harbour import harbour_dataset
@@ -120,6 +121,20 @@ def test_generated_harbours_resemble_hrsc2016():
         moored_together += ((shapely.distance(hulls[:, None], hulls) < 10).sum(axis=1) > 1).sum()
     assert moored_together > len(ships) / 4
     assert np.array_equal(images[0].pixels(), harbour_dataset(1, 1).split("train")[0].pixels())
+
+
+def test_generated_airports_have_square_planes_and_dense_car_parks():
+    dataset = airport_dataset(20, 1)
+    boxes = dataset.rectangles("train")
+    kinds = np.concatenate([image.classes for image in dataset.split("train")])
+    assert (boxes[:, 2] / boxes[:, 3])[kinds == "plane"].max() < 1.2
+    crowded = 0
+    for image in dataset.split("train"):
+        bodies = shapely.polygons(image.corners)
+        apart = shapely.area(shapely.union_all(bodies)) / shapely.area(bodies).sum()
+        assert apart == pytest.approx(1)
+        crowded += ((shapely.distance(bodies[:, None], bodies) < 12).sum(axis=1) > 1).sum()
+    assert crowded > 0.8 * (kinds == "car").sum() > 100
 
 
 def test_every_length_has_a_level_of_the_pyramid(rng):

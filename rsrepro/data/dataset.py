@@ -58,7 +58,8 @@ class Dataset:
     `whole` says that this is a published set, complete, with its official split. `notes` are
     sentences for the report about anything that was left out. `label_offset` is what to add to a
     label's x and y to reach the pixels that it means: training adds it and detection takes it off
-    again, so scores are always against the corners as labelled.
+    again, so scores are always against the corners as labelled. `repeats_places` says that its
+    images may be turned or shifted views of one another, under a split of our own.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Dataset:
     generated: bool = False
     notes: tuple[str, ...] = ()
     label_offset: float = 0.0
+    repeats_places: bool = False
 
     def split(self, name: str) -> list[LabelledImage]:
         if not self.splits.get(name):

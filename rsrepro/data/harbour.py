@@ -8,22 +8,18 @@ or sail with wakes, among sheds and pontoons of the same sizes, some as pale as 
 from dataclasses import dataclass, field
 from typing import Self
 
-import cv2
 import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.iou import paired_iou
 from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.painting import BOX, axes, fill, ground, mirrored, paint, weathered
 
 _QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
 _LENGTHS = (60, 102, 253, 334, 421, 628, 780)
 _ASPECTS = (2.3, 3.4, 4.8, 6.2, 7.3, 9.0, 10.5)
-# Outlines in a box's own frame, where its corners are (±1, ±1) and the bow points along +x.
-_BOX = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
-_HALF_HULL = np.array([[-1, 0.7], [-0.7, 1], [0.35, 1], [0.75, 0.6]])
-_HULL = np.vstack([_HALF_HULL, [[1, 0]], _HALF_HULL[::-1] * [1, -1]])
+_HULL = mirrored([[-1, 0.7], [-0.7, 1], [0.35, 1], [0.75, 0.6], [1, 0]])
 _WAKE = np.array([[0.8, 0], [-3, 2.5], [-1.2, 0], [-3, -2.5]])
-_SUBPIXEL_BITS = 4
 
 
 def harbour_dataset(train: int = 300, test: int = 100) -> Dataset:
@@ -51,7 +47,7 @@ class Harbour:
         rng = np.random.default_rng(seed)
         extent = rng.integers([1000, 700], [1250, 880])
         shore = rng.uniform(0, 2 * np.pi)
-        along, seaward = _axes(shore)
+        along, seaward = axes(shore)
         quay = extent / 2 - seaward * rng.uniform(150, 380)
         scene = cls(seed, extent, np.array([*(quay - seaward * 1000), 4000, 2000, shore]))
         for place in rng.choice([-400, -130, 130, 400], rng.integers(0, 3), replace=False):
@@ -84,7 +80,7 @@ class Harbour:
 
     def _moor(self, berth: np.ndarray, sides: np.ndarray, rng: np.random.Generator) -> None:
         """Up to three ships of a kind, side by side."""
-        along, across = _axes(berth[4])
+        along, across = axes(berth[4])
         side = rng.choice([-1, 1])
         distance, place = berth[3] / 2, rng.uniform(-0.3, 0.3) * berth[2]
         for _ in range(rng.integers(1, 4)):
@@ -115,37 +111,24 @@ class Harbour:
 
     def draw(self) -> np.ndarray:
         rng = np.random.default_rng([*self.seed, 1])
-        width, height = self.extent
-
-        def texture(grain: int, spread: float) -> np.ndarray:
-            coarse = rng.normal(128, spread, (height // grain, width // grain)).clip(0, 255)
-            smooth = cv2.resize(coarse.astype(np.uint8), (width, height))
-            return cv2.cvtColor(smooth, cv2.COLOR_GRAY2RGB)
-
-        def paint(low: float, high: float) -> np.ndarray:
-            return rng.uniform(low, high) + rng.normal(0, 8, 3)
-
-        water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(80, 135)
-        row = np.tile(water.astype(np.uint8), (width, 1))
-        pixels: np.ndarray = np.tile(row, (height, 1, 1))
+        water, concrete = rng.uniform([15, 40, 50], [50, 80, 100]), paint(rng, 80, 135)
+        pixels = ground(self.extent, water)
         for ship in self.sailing:
-            _fill(pixels, ship, _WAKE, water + rng.uniform(25, 80))
-        for ground in [self.land, *self.piers]:
-            _fill(pixels, ground, _BOX, concrete)
+            fill(pixels, ship, _WAKE, water + rng.uniform(25, 80))
+        for built in [self.land, *self.piers]:
+            fill(pixels, built, BOX, concrete)
         shadow = np.array([*rng.uniform(-6, 6, 2), 0, 0, 0])
-        for outline, bodies in [(_BOX, self.decoys), (_HULL, self.moored + self.sailing)]:
+        for outline, bodies in [(BOX, self.decoys), (_HULL, self.moored + self.sailing)]:
             for body in bodies:
-                _fill(pixels, body + shadow, outline, water * 0.5)
+                fill(pixels, body + shadow, outline, water * 0.5)
             for body in bodies:
-                deck = paint(150 if outline is _HULL else 70, 205)
-                _fill(pixels, body, outline, deck)
+                deck = paint(rng, 150 if outline is _HULL else 70, 205)
+                fill(pixels, body, outline, deck)
                 for _ in range(rng.integers(3, 10) if outline is _HULL else rng.integers(3)):
-                    fitting = _BOX * rng.uniform([0.02, 0.2], [0.15, 0.7])
+                    fitting = BOX * rng.uniform([0.02, 0.2], [0.15, 0.7])
                     fitting[:, 0] += rng.uniform(-0.75, 0.45)
-                    _fill(pixels, body, fitting, deck * rng.uniform(0.55, 1.4))
-        for grain, spread in [(90, 9), (5, 6)]:
-            pixels = cv2.addWeighted(pixels, 1, texture(grain, spread), 1, -128)
-        return pixels
+                    fill(pixels, body, fitting, deck * rng.uniform(0.55, 1.4))
+        return weathered(pixels, rng)
 
 
 def _ship_sides(rng: np.random.Generator) -> np.ndarray:
@@ -154,13 +137,3 @@ def _ship_sides(rng: np.random.Generator) -> np.ndarray:
     length = np.interp(rank, _QUANTILES, _LENGTHS)
     aspect = np.interp(rank if rng.random() < 0.4 else rng.random(), _QUANTILES, _ASPECTS)
     return np.array([length, length / aspect])
-
-
-def _axes(angle: float) -> np.ndarray:
-    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-
-
-def _fill(pixels: np.ndarray, box: np.ndarray, outline: np.ndarray, colour: np.ndarray) -> None:
-    points = box[:2] + (outline * box[2:4] / 2) @ _axes(box[4]) - 0.5
-    fixed_point = np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
-    cv2.fillPoly(pixels, [fixed_point], colour.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)

@@ -1,32 +1,42 @@
 """Keeping training and test images apart."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.places import repeats
 from rsrepro.errors import InputError
 
 VALIDATION_SHARE = 0.2
 
 
-def without_leaks(dataset: Dataset) -> Dataset:
-    """Drop each training image that has a copy among the test images."""
+def without_leaks(dataset: Dataset, deadline: float = math.inf) -> Dataset:
+    """Drop each training image that has a copy, or another view of its place, among the tests."""
     tested = {image.digest for image in dataset.split("test")}
-    train = [image for image in dataset.split("train") if image.digest not in tested]
-    dropped = len(dataset.split("train")) - len(train)
-    if not dropped:
+    copies = [image.digest in tested for image in dataset.split("train")]
+    dataset = _without(dataset, copies, "holds a copy")
+    if dataset.repeats_places:
+        views = repeats(dataset.split("train"), dataset.split("test"), deadline)
+        dataset = replace(_without(dataset, views, "shows the same place"), repeats_places=False)
+    return dataset
+
+
+def _without(dataset: Dataset, dropped: list[bool], reason: str) -> Dataset:
+    if not any(dropped):
         return dataset
-    note = f"Training images dropped because the test split holds a copy: {dropped}."
+    train = [image for image, drop in zip(dataset.split("train"), dropped, strict=True) if not drop]
+    note = f"Training images dropped because the test split {reason}: {sum(dropped)}."
     return replace(dataset, splits=dataset.splits | {"train": train}, notes=(*dataset.notes, note))
 
 
-def training_part(dataset: Dataset) -> Dataset:
+def training_part(dataset: Dataset, deadline: float = math.inf) -> Dataset:
     """Only what a detector may learn from: the training split, or all of a set that has none."""
     if "all" in dataset.splits and "train" not in dataset.splits:
         dataset = replace(dataset, splits={"train": dataset.split("all")})
     if dataset.splits.get("test"):
-        dataset = without_leaks(dataset)
+        dataset = without_leaks(dataset, deadline)
     if not len(dataset.rectangles("train")):
         raise InputError(f"{dataset.name}: its training images hold no objects. Label some.")
     return replace(dataset, splits={"train": dataset.split("train")})

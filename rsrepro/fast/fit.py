@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,7 +50,10 @@ def train(
         minutes = DEFAULT_MINUTES
     _check(minutes, steps, from_scratch, seed, weights)
     hardware = Hardware.choose(device)
-    dataset = training_part(data if isinstance(data, Dataset) else read_dataset(Path(data)))
+    deadline = started + 60 * minutes - _SECONDS_TO_FINISH if minutes else math.inf
+    dataset = data if isinstance(data, Dataset) else read_dataset(Path(data))
+    with _reading_within(minutes):
+        dataset = training_part(dataset, deadline - 1)
     images, objects = len(dataset.split("train")), len(dataset.rectangles("train"))
     print(f"{dataset.name}: {images} training images with {objects} objects.", *dataset.notes)
 
@@ -75,13 +80,8 @@ def train(
         model = hardware.place(first_model(arm.detector, len(dataset.classes), seed, file))
         facts: dict[str, object] = {"commit": provenance.commit(), "hardware": hardware.describe()}
 
-        deadline = started + 60 * minutes - _SECONDS_TO_FINISH if minutes else math.inf
-        try:
+        with _reading_within(minutes):
             crops = Crops(dataset, arm.views, deadline - 1)
-        except OutOfTimeError:
-            raise InputError(
-                f"Starting and reading the images took all of the {minutes:g} minutes. Give more."
-            ) from None
         if minutes:
             # Making the first optimiser imports much of PyTorch, which takes seconds.
             loop.make_optimiser(model, arm.schedule)
@@ -95,6 +95,16 @@ def train(
         trained.describe(out, arm, dataset, inputs | facts)
         path.replace(out / trained.WEIGHTS)
     return out
+
+
+@contextmanager
+def _reading_within(minutes: float | None) -> Iterator[None]:
+    try:
+        yield
+    except OutOfTimeError:
+        raise InputError(
+            f"Starting and reading the images took all of the {minutes:g} minutes. Give more."
+        ) from None
 
 
 def _check(

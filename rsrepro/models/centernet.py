@@ -59,6 +59,10 @@ class Backbone(Protocol):
     @property
     def deepest_channels(self) -> int: ...
 
+    @property
+    def normalises_pooled_maps(self) -> bool:
+        """Whether some BatchNorm sees one value for each input."""
+
     def build(self) -> tuple[LastThreeMaps, nn.Module]:
         """The backbone, and the decoder that turns its levels into one map."""
 
@@ -85,8 +89,8 @@ class CenterNet:
         stride = self.backbone.deepest_stride
         if size % stride:
             raise InputError(f"The input size is {size}. Make it a multiple of {stride}.")
-        if batch * (size // stride) ** 2 < 2:
-            raise InputError("BatchNorm would see a single value. Raise the batch or input size.")
+        if batch < 2 and (size == stride or self.backbone.normalises_pooled_maps):
+            raise InputError("BatchNorm would see a single value. Raise the batch.")
 
     def build(self, classes: int) -> Detector:
         return CenterNetDetector(self, classes)

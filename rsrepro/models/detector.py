@@ -40,6 +40,10 @@ class Detector(nn.Module, ABC):
         """Ready for `detect` under autocast to `precision`. It may not be trained again."""
         return self.eval()
 
+    def features(self, images: Tensor) -> Tensor:
+        """The (B, C, h, w) map that its heads read, for `Testing.looks_inside`."""
+        raise NotImplementedError(f"{type(self).__name__} has no one map to look at.")
+
     @abstractmethod
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """Named losses, already weighted: training minimises their sum."""

@@ -23,9 +23,10 @@ class LastThreeMaps(nn.Module):
         return {key: state[key] for key in self.state_dict() if "num_batches_tracked" not in key}
 
 
-def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
+def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Sequential:
+    padding = kernel // 2 * dilation
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False),
+        nn.Conv2d(inputs, outputs, kernel, padding=padding, dilation=dilation, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )

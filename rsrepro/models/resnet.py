@@ -29,6 +29,7 @@ class ResNetTrunk:
     deepest_stride: ClassVar[int] = 16
     stride: ClassVar[int] = 4
     folds_batch_norms: ClassVar[bool] = True
+    normalises_pooled_maps: ClassVar[bool] = False
 
     @property
     def deepest_channels(self) -> int:

@@ -1,7 +1,7 @@
 """The kinds of claim that a table can make. `report/verdicts.py` judges them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.training.arm import Arm
@@ -43,13 +43,18 @@ class Tie:
 
 @dataclass(frozen=True)
 class Count:
-    """A figure that no seed changes, such as parameters, is the printed one within `margin`."""
+    """A figure that no seed changes, such as parameters, is the printed one within `margin`.
+
+    It is counted in `unit`s and, with `other`, is what `arm` adds to that arm.
+    """
 
     text: str
     metric: str
     arm: str
     printed: float
     margin: float
+    other: str | None = None
+    unit: float = 1
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,10 @@ class Table:
     paper_recipe: Arm
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
     claims: tuple[Claim, ...]
+    smoke_images: tuple[int, int] = (96, 24)  # For training and for testing.
+    tables: tuple[str, ...] = ()  # Functions of report/tables.py, beyond those of every report.
+    # Methods of Experiment that draw on test images, and their arms. With none, the first two.
+    pictures: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"detections": ()})
     illustrations: tuple[str, ...] = ()  # Functions of report/illustrations.py.
     figures: tuple[str, ...] = (  # Functions of report/figures.py.
         "differences",

@@ -43,6 +43,7 @@ LADDER = replace(
         for change, arm, below in _CHANGES
         for metric in ("ap50", "ap75")
     ),
+    smoke_images=(24, 4),
     illustrations=(),
     figures=("scores_by_arm", "differences", "ap_by_iou"),
 )

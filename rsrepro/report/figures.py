@@ -17,7 +17,11 @@ _THRESHOLDS = {"ap50": "IoU above 0.5", "ap75": "IoU above 0.75"}
 
 def differences(report: Report) -> Figure:
     """Each claimed difference: ours for each seed and as a 95% interval, beside the quoted one."""
-    findings = [finding for finding in report.findings if isinstance(finding.claim, Difference)]
+    findings = [
+        finding
+        for finding in report.findings
+        if isinstance(finding.claim, Difference) and finding.claim.metric in _THRESHOLDS
+    ]
     with panels(1, size=(8.4, 1.3 + 0.5 * len(findings))) as (figure, (axes,)):
         axes.axvline(0, color="0.4", linewidth=1)
         for row, found in enumerate(findings):
@@ -101,6 +105,43 @@ def scores_by_arm(report: Report) -> Figure:
             sns.barplot(frame, color=PALETTE[9], errorbar=None, **shared)
             sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
             panel.set(title=title, xlabel="AP (%)", ylabel="", xlim=(0, 100))
+    return figure
+
+
+def on_to_off(report: Report) -> Figure:
+    """The backbone's mean activation on objects, over that off them. Dots are seeds."""
+    frame = pd.DataFrame(
+        {"arm": r.arm, "ratio": r.scores.get("on_to_off", np.nan)} for r in report.records
+    )
+    with panels(1, size=(6, 1 + 0.3 * len(report.arms))) as (figure, (axes,)):
+        sns.barplot(frame, x="ratio", y="arm", color=PALETTE[9], errorbar=None, ax=axes)
+        sns.stripplot(frame, x="ratio", y="arm", color="0.15", jitter=False, size=3, ax=axes)
+        axes.axvline(1, color="0.4", linewidth=1)
+        axes.set(xlabel="activation on objects / off objects", ylabel="")
+    return figure
+
+
+def betas(report: Report) -> Figure:
+    """Learnt β on test images, for each arm's first seed: medians, quartiles, and 5% to 95%."""
+    curves = {r.arm: r.curves["beta"] for r in report.records[::-1] if "beta" in r.curves}
+    arms = [arm for arm in report.arms if arm in curves and curves[arm]["x"]]
+    layers = list(dict.fromkeys(layer for arm in arms for layer in curves[arm]["x"]))
+    colours = arm_colours(report.arms)
+    with panels(1, 2, size=(8.4, 2.6), sharex=True) as (figure, (spread, moving)):
+        for place, arm in enumerate(arms):
+            curve, style = curves[arm], {"color": colours[arm]}
+            shift = 0.7 * ((place + 0.5) / len(arms) - 0.5)
+            x = [layers.index(name) + shift for name in curve["x"]]
+            spread.vlines(x, curve["q05"], curve["q95"], linewidth=0.6, **style)
+            spread.vlines(x, curve["q25"], curve["q75"], linewidth=2, **style)
+            spread.plot(x, curve["median"], "_", color="0.1", markersize=3)
+            moving.plot(x, curve["by_input"], "o", markersize=3, label=arm, **style)
+        spread.set(ylabel="β", ylim=(0, 10))
+        moving.set(ylabel="a channel's s.d. between inputs", xlabel="SA, from input to output")
+        names = [i + 1 if layer.startswith("backbone") else "SAL" for i, layer in enumerate(layers)]
+        moving.set_xticks(range(len(layers)), names)
+        if arms:
+            figure.legend(loc="outside upper center", ncols=6, frameon=False)
     return figure
 
 

@@ -1,11 +1,13 @@
 """Figures that explain a method and need no runs. A docstring's first line is the caption."""
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
 from rsrepro.boxes import vector
 from rsrepro.boxes.iou import paired_iou
+from rsrepro.models.adaptive import blend
 from rsrepro.report.style import PALETTE, panels
 
 
@@ -37,6 +39,19 @@ def vector_code() -> Figure:
                 panel.text(*place, name, horizontalalignment="center", verticalalignment="center")
             panel.set(title=f"{title}, ρ = {rho:.2f}", aspect="equal", xlabel="x", ylabel="y")
             panel.set(xlim=(-6.5, 6.5), ylim=(6.5, -6.5), xticks=[0], yticks=[0])
+    return figure
+
+
+def activation() -> Figure:
+    """SA for several β: a straight line at 0, and the larger of p1·x and p2·x as β grows."""
+    x = torch.linspace(-3, 3, 121)
+    with panels(2, sharey=True) as (figure, axes):
+        for panel, (p1, p2) in zip(axes, torch.tensor([[1, 0], [1.2, -0.8]]), strict=True):
+            panel.plot(x, torch.maximum(p1 * x, p2 * x), ":", color="0.2", label="the larger")
+            for beta, colour in zip(torch.tensor([0, 0.3, 1, 10]), PALETTE, strict=False):
+                panel.plot(x, blend(x, p1, p2, beta), color=colour, label=f"β = {beta:.2g}")
+            panel.set(title=f"p1 = {p1:.2g}, p2 = {p2:.2g}", xlabel="x", ylabel="SA(x)")
+        axes[0].legend()
     return figure
 
 

@@ -15,6 +15,11 @@ from rsrepro.report.report import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
 
+_PICTURES = {
+    "detections": "Truth and detections on test scenes, from sparse to crowded.",
+    "backbone_output": "The magnitude of the backbone's output, averaged over its channels.",
+}
+
 
 class _Markdown(str):
     """Text that is already Markdown. Templates escape every other value."""
@@ -58,9 +63,9 @@ def illustrations_of(report: Report) -> list[Callable[[], Any]]:
     return [getattr(illustrations, name) for name in report.table.illustrations]
 
 
-def picture_path(report: Report) -> Path:
+def picture_path(report: Report, name: str) -> Path:
     """Git ignores `private/`, where pictures of real imagery go."""
-    return report.folder / ("" if report.data["generated"] else "private") / "detections.jpg"
+    return report.folder / ("" if report.data["generated"] else "private") / f"{name}.jpg"
 
 
 def standing(report: Report) -> list[str]:
@@ -114,7 +119,12 @@ def report_page(report: Report, base: str = "") -> str:
         standing=standing(report),
         figures=figures_of(report),
         illustrations=illustrations_of(report),
-        has_picture=report.data["generated"] and picture_path(report).exists(),
+        more_tables=[getattr(tables, name) for name in report.table.tables],
+        pictures={
+            name: caption
+            for name, caption in _PICTURES.items()
+            if report.data["generated"] and picture_path(report, name).exists()
+        },
     )
 
 

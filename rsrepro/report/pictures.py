@@ -43,3 +43,22 @@ def side_by_side(
         names = ["truth", f"detections scoring {MIN_SCORE} or more"]
         figure.legend(key, names, loc="outside lower center", ncols=2, frameon=False)
     return figure
+
+
+def activations(image: LabelledImage, maps: Mapping[str, np.ndarray]) -> Figure:
+    """Each arm's map of one image, as a multiple of its own mean and on one scale of colour."""
+    pixels, relative = image.pixels(), {arm: one / one.mean() for arm, one in maps.items()}
+    highest = max(np.quantile(one, 0.999) for one in relative.values())
+    size = 4.2, 0.3 + 3.7 * pixels.shape[0] / pixels.shape[1]
+    with panels(2, len(maps) // 2 + 1, size=size) as (figure, axes):
+        axes[0].imshow(pixels)
+        axes[0].set_title(image.name)
+        for panel, (arm, strength) in zip(axes[1:], relative.items(), strict=False):
+            shown = panel.imshow(strength, cmap="magma", vmin=0, vmax=highest)
+            outlines = PolyCollection(list(image.corners), facecolors="none", edgecolors=_TRUE)
+            panel.add_collection(outlines, autolim=False).set_linewidth(0.5)
+            panel.set_title(arm)
+        for panel in axes:
+            panel.axis("off")
+        figure.colorbar(shown, ax=list(axes), shrink=0.5, label="activation / the map's mean")
+    return figure

@@ -30,9 +30,49 @@ def scores(report: Report) -> pd.DataFrame:
         for metric, name in METRICS.items():
             row[name] = _spread([record.scores[metric] for record in learnt])
         for metric, value in report.table.printed.get(arm, {}).items():
-            row[f"quoted {METRICS.get(metric, metric)}"] = f"{value:.2f}"
+            if metric in METRICS:
+                row[f"quoted {METRICS[metric]}"] = f"{value:.2f}"
         rows.append(row)
     return pd.DataFrame(rows).fillna("–")
+
+
+def by_class(report: Report) -> pd.DataFrame:
+    """AP50 of each class, and their mean."""
+    named = [(f"/{name}", name) for name in report.data["scored_classes"]]
+    columns = {
+        f"{name}{kind}": metric + suffix
+        for metric, kind in [("ap50", ""), ("ap50_voc07", " (VOC07)")]
+        for suffix, name in [*(named if len(named) > 1 else []), ("", "mean")]
+    }
+    return pd.DataFrame(
+        {"arm": arm}
+        | {
+            name: _spread([r.scores[metric] for r in report.records if r.arm == arm and r.learnt])
+            for name, metric in columns.items()
+        }
+        for arm in report.arms
+    )
+
+
+def costs(report: Report) -> pd.DataFrame:
+    """Multiply-adds are for one input. An image's time covers all its tiles, decoding and NMS."""
+    rows = []
+    for arm in report.arms:
+        runs = [r for r in report.records if r.arm == arm and "image" in r.seconds]
+        if runs:
+            scores, side = runs[0].scores, runs[0].config["views.size"]
+            printed = report.table.printed.get(arm, {}).get("size")
+            rows.append(
+                {
+                    "arm": arm,
+                    "parameters": f"{scores['parameters']:,.0f}",
+                    "megabytes": f"{scores['megabytes']:.2f}",
+                    "quoted size": "–" if printed is None else f"{printed} M",
+                    "multiply-adds": f"{scores['multiply_adds'] / 1e9:.3f} G at {side} px",
+                    "ms an image": _spread([1000 * run.seconds["image"] for run in runs]),
+                }
+            )
+    return pd.DataFrame(rows)
 
 
 def claims(report: Report) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class Finding:
 
 
 def judge(claim: Claim, records: Sequence[Record], standing: Standing) -> Finding:
-    arms = [claim.arm] if isinstance(claim, Count | Score) else [claim.arm, claim.other]
+    arms = [claim.arm] if isinstance(claim, Score) or not claim.other else [claim.arm, claim.other]
     usable = {(r.arm, r.seed): r for r in records if r.learnt and claim.metric in r.scores}
     seeds = sorted({seed for _, seed in usable if all((arm, seed) in usable for arm in arms)})
     if not seeds:
@@ -52,6 +52,7 @@ def judge(claim: Claim, records: Sequence[Record], standing: Standing) -> Findin
         return by_arm[0] - by_arm[1:].sum(axis=0)
 
     def shown(value: float) -> float:
+        value /= claim.unit if isinstance(claim, Count) else 1
         return float(np.exp(value) if isinstance(claim, Ratio) else value)
 
     runs = [[usable[arm, seed] for seed in seeds] for arm in arms]

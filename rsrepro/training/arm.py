@@ -50,6 +50,7 @@ class Testing:
     min_score: float = 0.02
     nms_iou: float = 0.2
     difficult: Difficult = "ignore"
+    looks_inside: bool = False  # Also record costs, β, and the activation on and off objects.
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rsrepro.models.detector import Detector
 from rsrepro.training.arm import Testing
 from rsrepro.training.hardware import Hardware
 
-_PIXELS_AT_ONCE = 2**19
+PIXELS_AT_ONCE = 2**19
 _LARGE_BYTES = 2**24
 
 
@@ -53,7 +53,7 @@ class Predictor:
 
     def _in_level(self, level: Level) -> Detections:
         grid = tiles(level.pixels.shape[1], level.pixels.shape[0], self.views)
-        batch = max(_PIXELS_AT_ONCE // grid[0].extent.prod(), 1)
+        batch = max(PIXELS_AT_ONCE // grid[0].extent.prod(), 1)
         parts = []
         for start in range(0, len(grid), batch):
             group = grid[start : start + batch]

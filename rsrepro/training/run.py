@@ -3,7 +3,7 @@
 import math
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from rsrepro.boxes.detections import Detections
 from rsrepro.data.crops import Crops
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import Views
@@ -22,7 +21,7 @@ from rsrepro.metrics.matching import match
 from rsrepro.metrics.scores import named_scores, profiles, resample_weights, rounded
 from rsrepro.models import weights
 from rsrepro.models.detector import Detector
-from rsrepro.training import checkpoint, provenance
+from rsrepro.training import checkpoint, probes, provenance
 from rsrepro.training.arm import Arm
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
@@ -95,16 +94,15 @@ class Runner:
         print(f"{title}: AP50 {record.scores['ap50']:.2f}, AP75 {record.scores['ap75']:.2f}")
         return record
 
-    def detect(self, run: Run, images: Iterable[np.ndarray]) -> list[Detections]:
-        """What a finished run finds in some images."""
+    def predictor(self, run: Run) -> Predictor:
+        """A finished run's."""
         model = self._first_model(run)
         checkpoint.load(run.checkpoint, model)
-        return self._predict(model, run.arm, images)
+        return self._predictor(model, run.arm)
 
-    def _predict(self, model: Detector, arm: Arm, images: Iterable[np.ndarray]) -> list[Detections]:
+    def _predictor(self, model: Detector, arm: Arm) -> Predictor:
         model = model.for_testing(self.hardware.precision)
-        offset = self.dataset.label_offset
-        return list(Predictor(model, arm.views, arm.testing, self.hardware, offset).many(images))
+        return Predictor(model, arm.views, arm.testing, self.hardware, self.dataset.label_offset)
 
     @contextmanager
     def _locked(self, run: Run, title: str) -> Iterator[None]:
@@ -139,13 +137,13 @@ class Runner:
 
     def _test(self, run: Run, model: Detector, progress: Progress, commit: str | None) -> Record:
         images, started = self.dataset.split("test"), time.perf_counter()
-        parameters = sum(parameter.numel() for parameter in model.parameters())
-        found = self._predict(model, run.arm, (image.pixels() for image in images))
+        sizes, predictor = probes.sizes(model), self._predictor(model, run.arm)
+        found = list(predictor.many(image.pixels() for image in images))
         test_seconds = time.perf_counter() - started
         matches = match(images, found, self.dataset.classes, run.arm.testing.difficult)
         scores = {name: round(value.item(), 4) for name, value in named_scores(matches).items()}
         resamples = named_scores(matches, resample_weights(len(images)))
-        return Record(
+        record = Record(
             arm=run.arm.name,
             seed=run.seed,
             config=provenance.describe(run.arm),
@@ -157,11 +155,30 @@ class Runner:
             hardware=self.hardware.describe(),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds={"train": round(progress.seconds, 1), "test": round(test_seconds, 1)},
-            scores=scores | {"parameters": parameters},
+            scores=scores | sizes,
             resamples={name: rounded(values) for name, values in resamples.items()},
             curves={"loss": _loss_curves(progress), **profiles(matches)},
             context={},
         )
+        if run.arm.testing.looks_inside:
+            self._look_inside(predictor, record)
+        return record
+
+    def _look_inside(self, predictor: Predictor, record: Record) -> None:
+        images, offset = self.dataset.split("test"), self.dataset.label_offset
+        record.scores["multiply_adds"] = probes.multiply_adds(predictor)
+        record.seconds["image"] = round(probes.seconds_an_image(predictor, images), 5)
+        with probes.watching_betas(predictor.model) as record.curves["beta"]:
+            totals = [
+                probes.totals_on_and_off(
+                    probes.activation(predictor, i.pixels()), i.corners + offset
+                )
+                for i in images
+            ]
+        counts = np.vstack([np.ones(len(images)), resample_weights(len(images))])
+        ratio, *resampled = rounded(probes.on_to_off(np.array(totals), counts), 4)
+        if ratio is not None:
+            record.scores["on_to_off"], record.resamples["on_to_off"] = ratio, resampled
 
 
 def _data_facts(dataset: Dataset) -> dict[str, Any]:
