@@ -14,7 +14,7 @@ from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import View
 from rsrepro.fast.recipe import recipe
 from rsrepro.losses.focal import SoftFocalLoss
-from rsrepro.models import weights
+from rsrepro.models import centernet, weights
 from rsrepro.models.centernet import CenterNet
 from rsrepro.models.heatmap import EllipticalHeatmap
 from rsrepro.models.log_code import LogCode, box_errors
@@ -107,6 +107,21 @@ def test_a_batch_without_objects_trains_and_detects():
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
     with torch.inference_mode():
         assert len(model.eval().detect(images, min_score=1)[0]) == 0
+
+
+def test_a_crowd_of_peaks_is_decoded_a_part_at_a_time_to_the_same_boxes(monkeypatch):
+    model, rows = weights.first_model(CONFIG, 3, 0, None).eval(), []
+    images = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
+    with torch.inference_mode():
+        at_once = model.detect(images, min_score=0)
+        monkeypatch.setattr(centernet, "_PEAKS_AT_ONCE", 7)
+        for head in model.box_heads.values():
+            head.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
+        in_parts = model.detect(images, min_score=0)
+    assert max(rows) == 7 * 9 < sum(rows)
+    for whole, joined in zip(at_once, in_parts, strict=True):
+        assert np.allclose(whole.corners, joined.corners, atol=1e-3)
+        assert np.allclose(whole.scores, joined.scores) and (whole.labels == joined.labels).all()
 
 
 def test_timm_weights_give_timm_features(tmp_path):

@@ -23,6 +23,7 @@ from rsrepro.models.layers import LastThreeMaps
 from rsrepro.models.turns import share_turns
 
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, 9).T
+_PEAKS_AT_ONCE = 2048  # A peak's patches take 20 kB, and a crowded tile can have 100,000.
 
 
 class BoxCode(Protocol):
@@ -211,16 +212,22 @@ class CenterNetDetector(Detector):
         scores = logits.sigmoid()
         is_peak = (logits == max_pool2d(logits, 3, stride=1, padding=1)) & (scores > min_score)
         peaks = is_peak.nonzero()
+        found = Detections.join(
+            self._at_peaks(some, features, scores) for some in peaks.split(_PEAKS_AT_ONCE)
+        )
+        owners, confident = peaks[:, 0].cpu().numpy(), found.scores > min_score
+        return [found[(owners == index) & confident] for index in range(len(images))]
+
+    def _at_peaks(self, peaks: Tensor, features: Tensor, scores: Tensor) -> Detections:
+        """A box for each of (N, 4) peaks: image, class, row, column."""
         if self.config.spread:
             outputs, cells = self._mean_around(peaks, features, scores)
         else:
             outputs, cells = self.boxes_at(features, peaks[:, [0, 2, 3]]), peaks[:, 2:]
         code, stride = self.config.code, self.config.backbone.stride
         corners = (code.decode(outputs) + cells.cpu().numpy()[:, None, ::-1]) * stride
-        scores = code.rescore(outputs, scores[is_peak]).cpu().double().numpy()
-        owners, labels = peaks[:, :2].cpu().numpy().T
-        found = Detections(corners, scores, labels)
-        return [found[(owners == index) & (scores > min_score)] for index in range(len(images))]
+        rescored = code.rescore(outputs, scores[peaks.unbind(dim=1)]).cpu().double().numpy()
+        return Detections(corners, rescored, peaks[:, 1].cpu().numpy())
 
     def _mean_around(
         self, peaks: Tensor, features: Tensor, scores: Tensor
