@@ -19,11 +19,12 @@ from rsrepro.training.hardware import Hardware
 
 _ONCE = [pieces.start, pieces.nms, pieces.scoring, pieces.step, pieces.modules, races.settings]
 _EACH_SEED = [races.sixth, races.ten]
-_FIRST_SEED = [races.ucas_aod, races.dota]
+_FIRST_SEED = [races.ucas_aod, races.dota, races.scenes]
 _ON_REQUEST = [races.hour, pieces.gpu_step]
 PARTS = {part.__name__: part for part in [*_ONCE, *_EACH_SEED, *_FIRST_SEED, *_ON_REQUEST]}
 _BY_DEFAULT = " ".join(name for name, part in PARTS.items() if part not in _ON_REQUEST)
-_DATA = {"start": "", "nms": "", **{name: name for name in ("scoring", "ucas_aod", "dota")}}
+_DATA = {"start": "", "nms": "", "scenes": "dota"}
+_DATA |= {name: name for name in ("scoring", "ucas_aod", "dota")}
 _VERSIONS = ("torch", "ultralytics-opencv-headless", "hotcoco", "dotadevkit")
 
 

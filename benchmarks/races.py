@@ -120,9 +120,14 @@ def ucas_aod(race: Race) -> dict[str, Any]:
 
 
 def dota(race: Race) -> dict[str, Any]:
-    results = _other(race, "dota", size=416, window=640)
+    return _other(race, "dota", size=416, window=640)
+
+
+def scenes(race: Race) -> dict[str, Any]:
+    """Tiled detection, by a detector trained as in `dota`."""
+    race.ours("dota", _OTHER_MINUTES, from_scratch=False)
     run, dataset = race.work / "imagenet", race.read("dota")
-    return results | {"seams": _seams(run, dataset), "scenes": _large_scenes(run, dataset)}
+    return {"seams": _seams(run, dataset), "sides": _large_scenes(run, dataset)}
 
 
 def _seams(run: Path, dataset: Dataset) -> dict[str, Any]:

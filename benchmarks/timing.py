@@ -1,7 +1,7 @@
 """Measuring functions and commands."""
 
 import multiprocessing
-import os
+import resource
 import subprocess
 import sys
 import time
@@ -38,9 +38,16 @@ def isolated[Result](function: Callable[..., Result], *arguments: Any) -> Result
 def command(program: str, *arguments: object) -> Cost:
     """The wall time and peak memory of one of this environment's programs."""
     words = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(words, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
+    # A child's peak counts the parent that it was forked from, so that parent must be small.
+    go_between = [sys.executable, "-m", __name__, *words]
+    finished = subprocess.run(go_between, stdout=subprocess.PIPE, check=False)
+    if finished.returncode:
         raise InputError(f"This command failed: {' '.join(words)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
+    return Cost(*map(float, finished.stdout.split()))
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
