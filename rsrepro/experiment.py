@@ -113,11 +113,9 @@ class Experiment:
 
     def backbone_output(self, *arm_names: str) -> Figure:
         """The backbone's output on a test image with the median number of objects."""
-        image, predictors = (
-            pictures.spread_of(self.dataset.split("test"))[0],
-            self._predictors(arm_names),
-        )
-        maps = {arm: activation(one, image.pixels()) for arm, one in predictors.items()}
+        image = pictures.spread_of(self.dataset.split("test"))[0]
+        pixels = image.pixels()
+        maps = {arm: activation(one, pixels) for arm, one in self._predictors(arm_names).items()}
         return pictures.activations(image, maps)
 
     def _predictors(self, arm_names: Sequence[str]) -> dict[str, Predictor]:

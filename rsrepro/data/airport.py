@@ -11,7 +11,7 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.iou import paired_iou
-from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.dataset import Dataset, LabelledImage, generated
 from rsrepro.data.painting import BOX, axes, fill, ground, mirrored, paint, weathered
 
 _EXTENT = np.array([640, 448])
@@ -24,11 +24,7 @@ _OUTLINES = {"car": [_CAR], "plane": [_WINGS, _TAIL, _FUSELAGE], "shed": [BOX]}
 
 
 def airport_dataset(train: int = 150, test: int = 24) -> Dataset:
-    splits = {
-        name: [Airport.plan((part, index)).labelled(f"{name}{index:04}") for index in range(count)]
-        for part, (name, count) in enumerate([("train", train), ("test", test)])
-    }
-    return Dataset("generated", splits, generated=True)
+    return generated(lambda seed, name: Airport.plan(seed).labelled(name), train, test)
 
 
 @dataclass

@@ -12,7 +12,7 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.iou import paired_iou
-from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.dataset import Dataset, LabelledImage, generated
 from rsrepro.data.painting import BOX, axes, fill, ground, mirrored, paint, weathered
 
 _QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
@@ -23,11 +23,7 @@ _WAKE = np.array([[0.8, 0], [-3, 2.5], [-1.2, 0], [-3, -2.5]])
 
 
 def harbour_dataset(train: int = 300, test: int = 100) -> Dataset:
-    splits = {
-        name: [Harbour.plan((part, index)).labelled(f"{name}{index:04}") for index in range(count)]
-        for part, (name, count) in enumerate([("train", train), ("test", test)])
-    }
-    return Dataset("generated", splits, generated=True)
+    return generated(lambda seed, name: Harbour.plan(seed).labelled(name), train, test)
 
 
 @dataclass

@@ -98,24 +98,17 @@ def ap_by_aspect(report: Report) -> Figure:
 
 def scores_by_arm(report: Report) -> Figure:
     """All-point AP of each arm. Dots are seeds; bars are their means."""
-    frame = pd.DataFrame({"arm": record.arm, **record.scores} for record in report.records)
     with panels(2, size=(4.2, 1 + 0.3 * len(report.arms)), sharey=True) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
-            shared: dict[str, Any] = {"x": metric, "y": "arm", "ax": panel}
-            sns.barplot(frame, color=PALETTE[9], errorbar=None, **shared)
-            sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
+            _seed_bars(panel, report, metric)
             panel.set(title=title, xlabel="AP (%)", ylabel="", xlim=(0, 100))
     return figure
 
 
 def on_to_off(report: Report) -> Figure:
     """The backbone's mean activation on objects, over that off them. Dots are seeds."""
-    frame = pd.DataFrame(
-        {"arm": r.arm, "ratio": r.scores.get("on_to_off", np.nan)} for r in report.records
-    )
     with panels(1, size=(6, 1 + 0.3 * len(report.arms))) as (figure, (axes,)):
-        sns.barplot(frame, x="ratio", y="arm", color=PALETTE[9], errorbar=None, ax=axes)
-        sns.stripplot(frame, x="ratio", y="arm", color="0.15", jitter=False, size=3, ax=axes)
+        _seed_bars(axes, report, "on_to_off")
         axes.axvline(1, color="0.4", linewidth=1)
         axes.set(xlabel="activation on objects / off objects", ylabel="")
     return figure
@@ -143,6 +136,17 @@ def betas(report: Report) -> Figure:
         if arms:
             figure.legend(loc="outside upper center", ncols=6, frameon=False)
     return figure
+
+
+def _seed_bars(axes: Axes, report: Report, metric: str) -> None:
+    """A run that failed is a dot, and no part of its arm's bar."""
+    frame = pd.DataFrame(
+        {"arm": r.arm, "score": r.scores.get(metric, np.nan), "learnt": r.learnt}
+        for r in report.records
+    )
+    shared: dict[str, Any] = {"x": "score", "y": "arm", "order": report.arms, "ax": axes}
+    sns.barplot(frame[frame["learnt"]], color=PALETTE[9], errorbar=None, **shared)
+    sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
 
 
 def _seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -34,9 +35,8 @@ def side_by_side(
             for panel, (arm, detections) in zip(row_axes, found.items(), strict=True):
                 confident = detections[row][detections[row].scores >= MIN_SCORE]
                 panel.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
-                for corners, colour in [(image.corners, _TRUE), (confident.corners, _FOUND)]:
-                    outlines = PolyCollection(list(corners), facecolors="none", edgecolors=colour)
-                    panel.add_collection(outlines, autolim=False)
+                _outline(panel, image.corners, _TRUE)
+                _outline(panel, confident.corners, _FOUND)
                 panel.set_title(f"{arm}, {image.name}")
                 panel.axis("off")
         key = [Line2D([], [], color=colour) for colour in (_TRUE, _FOUND)]
@@ -55,10 +55,14 @@ def activations(image: LabelledImage, maps: Mapping[str, np.ndarray]) -> Figure:
         axes[0].set_title(image.name)
         for panel, (arm, strength) in zip(axes[1:], relative.items(), strict=False):
             shown = panel.imshow(strength, cmap="magma", vmin=0, vmax=highest)
-            outlines = PolyCollection(list(image.corners), facecolors="none", edgecolors=_TRUE)
-            panel.add_collection(outlines, autolim=False).set_linewidth(0.5)
+            _outline(panel, image.corners, _TRUE, width=0.5)
             panel.set_title(arm)
         for panel in axes:
             panel.axis("off")
         figure.colorbar(shown, ax=list(axes), shrink=0.5, label="activation / the map's mean")
     return figure
+
+
+def _outline(axes: Axes, corners: np.ndarray, colour: str, width: float = 1) -> None:
+    outlines = PolyCollection(list(corners), facecolors="none", edgecolors=colour, linewidth=width)
+    axes.add_collection(outlines, autolim=False)
