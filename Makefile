@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TARGETS := table3 table4 ladder
+TARGETS := table3 table4 sk-yolov3 balance-factor ladder
 OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
@@ -19,17 +19,19 @@ option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 .PHONY: help setup test lab report bench all $(TARGETS)
 
 help:
-	@echo 'make table3   VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
-	@echo 'make table4   VR-CenterNet, Table 4: do its activation (SA) and attention (GC-SAL) help?'
-	@echo 'make ladder   from that baseline to our fast recipe, one change at a time'
-	@echo 'make all      every table'
+	@echo 'make table3          VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
+	@echo 'make table4          VR-CenterNet, Table 4: do its activation (SA) and attention (GC-SAL) help?'
+	@echo 'make sk-yolov3       do selective kernels and weighted anchors help YOLOv3?'
+	@echo 'make balance-factor  does a factor for easy and hard samples help it?'
+	@echo 'make ladder          from VR-CenterNet to our fast recipe, one change at a time'
+	@echo 'make all             every table'
 	@echo '    [DATA=DIR] [SCALE=smoke|laptop|paper] [SEEDS="0 1 2"] [ARMS="name ..."]'
 	@echo '    [DEVICE=auto|cpu|cuda] [WEIGHTS=FILE|none] [RESULTS=results] [RUNS=runs]'
-	@echo 'make report   rebuild the pages in results/ from their records'
-	@echo 'make bench    measure speed beside the peers: DATA=DIR [PARTS="name ..."] [SEEDS="0 1 2"]'
-	@echo 'make lab      open the notebooks in JupyterLab'
-	@echo 'make test     lint, check types, and run the tests and notebooks'
-	@echo 'make setup    only install; every other target does this when it must'
+	@echo 'make report          rebuild the pages in results/ from their records'
+	@echo 'make bench           measure speed beside the peers: DATA=DIR [PARTS="name ..."] [SEEDS="0 1 2"]'
+	@echo 'make lab             open the notebooks in JupyterLab'
+	@echo 'make test            lint, check types, and run the tests and notebooks'
+	@echo 'make setup           only install; every other target does this when it must'
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("rsrepro needs Python 3.15 or newer. Name one with PYTHON=python3.15.")'

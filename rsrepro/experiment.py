@@ -8,8 +8,8 @@ from dataclasses import replace
 from matplotlib.figure import Figure
 
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.readers.layouts import locate, read_dataset
-from rsrepro.data.splits import for_validation, sample, without_leaks
+from rsrepro.data.readers.layouts import LAYOUTS, locate, read_dataset
+from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
@@ -50,7 +50,7 @@ class Experiment:
         self._runs: list[Run] = []
 
     def _find_data(self) -> Dataset:
-        wanted = self.table.datasets
+        wanted = [name for name in self.table.datasets if name in LAYOUTS]
         if self.settings.data:
             return read_dataset(project_path(self.settings.data), wanted)
         default = project_path("data")
@@ -60,7 +60,7 @@ class Experiment:
         return self.table.generate()
 
     def _prepare(self, dataset: Dataset) -> Dataset:
-        dataset = without_leaks(dataset)
+        dataset = without_leaks(self.table.narrow(with_test_split(dataset)))
         if self.settings.validate:
             dataset = for_validation(dataset)
         if self.settings.scale == "smoke":
@@ -83,12 +83,13 @@ class Experiment:
         self.results.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
         # Seed by seed, so that a table that is cut short still compares its arms.
         planned = [self._runner.plan(a, s) for s in self.seeds for a in arms if a.name in chosen]
+        departures = differences(self.table.paper_recipe(self.dataset), arms[0])
         try:
             for run in planned:
                 context = {
                     "scale": self.settings.scale,
                     "position": names.index(run.arm.name),
-                    "departures": differences(self.table.paper_recipe, arms[0]),
+                    "departures": departures,
                     "changes": differences(arms[0], run.arm),
                 }
                 publish.add_record(self.folder, self._runner.complete(run), context)

@@ -56,15 +56,18 @@ class Settings:
             raise InputError(f"{name} is {getattr(self, name)!r}. Give {wanted}.")
 
     @classmethod
-    def from_notebook(cls, variables: Mapping[str, Any]) -> Self:
-        """From a notebook's `globals()`. Refuses unknown names, of which papermill only warns."""
+    def from_notebook(cls, variables: Mapping[str, Any], *own: str) -> Self:
+        """From a notebook's `globals()`, where `own` names its further parameters.
+
+        Refuses unknown names, of which papermill only warns.
+        """
         names = [field.name for field in fields(cls)]
         for cell in variables.get("In", []):
             nodes = ast.walk(ast.parse(cell)) if cell.startswith(_PAPERMILL_CELL) else ()
             for node in nodes:
                 is_set = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-                if is_set and (name := ast.unparse(node)) not in names:
-                    likely = difflib.get_close_matches(name, names) or names
+                if is_set and (name := ast.unparse(node)) not in [*names, *own]:
+                    likely = difflib.get_close_matches(name, [*names, *own]) or names
                     raise InputError(f"No parameter is named {name}. Try {', '.join(likely)}.")
         return cls(**{name: variables[name] for name in names})
 

@@ -136,7 +136,7 @@ def test_bad_options(bars, tmp_path, options, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 3', '"format": 4', "newer rsrepro"),
+        ('"format": 4', '"format": 5', "newer rsrepro"),
         ('"ship"', '"ship", "boat"', "does not describe"),
         ("{", "", "does not describe"),
     ],
@@ -167,6 +167,22 @@ def test_detectors_of_older_formats_still_open(run, tmp_path, version, light_ste
     with torch.autocast("cpu"):
         features = fast.load(tmp_path, "cpu").predictor.model.features(images)
     assert torch.allclose(features.float(), stored.features(images), atol=0.02)
+
+
+def test_a_detector_of_format_3_finds_what_it_did(run, bars, tmp_path):
+    description = shutil.copytree(run, tmp_path / "run") / "detector.json"
+    facts = json.loads(description.read_bytes()) | {"format": 3}
+    facts["testing"] = {
+        "min_score": 0.05,
+        "nms_iou": 0.2,
+        "difficult": "ignore",
+        "looks_inside": False,
+    }
+    description.write_text(json.dumps(facts))
+    old, new = (
+        fast.load(one).detect(bars / "JPEGImages/000000.jpg") for one in (description.parent, run)
+    )
+    assert len(new) and np.array_equal(old.corners, new.corners)
 
 
 def test_many_images_give_what_each_gives_alone(run, bars, monkeypatch, request):

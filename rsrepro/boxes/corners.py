@@ -36,6 +36,11 @@ def bounds(corners: np.ndarray) -> np.ndarray:
     return np.hstack([by_corner.min(axis=0), by_corner.max(axis=0)])
 
 
+def from_bounds(edges: np.ndarray) -> np.ndarray:
+    """(N, 4) → (N, 4, 2): the corners of horizontal boxes."""
+    return edges[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def longest_sides(corners: np.ndarray) -> np.ndarray:
     """(N, 4, 2) → (N,): the length of each box, whose corners must be in order around it."""
     return np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)

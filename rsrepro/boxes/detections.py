@@ -21,6 +21,10 @@ class Detections:
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.corners[rows], self.scores[rows], self.labels[rows])
 
+    def best_first(self) -> Self:
+        """Equal scores keep their order."""
+        return self[np.argsort(-self.scores, kind="stable")]
+
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
         listed = [cls(), *parts]

@@ -15,7 +15,7 @@ def nms(found: Detections, iou: float) -> Detections:
     The result is sorted by score. Boxes are settled in blocks, best first, and only kept boxes
     look for neighbours outside their block, so a pile of boxes does not cost its square.
     """
-    found = found[np.argsort(-found.scores, kind="stable")]
+    found = found.best_first()
     outlines = envelopes(found.corners, found.labels, group_spacing(found.corners))
     tree = shapely.STRtree(outlines)
     alive = np.ones(len(found), dtype=bool)

@@ -5,7 +5,7 @@ way. Sheds and containers of the same sizes lie among them.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +20,6 @@ _GLASS, _ROOF = BOX * [0.55, 0.8] - [0.12, 0], BOX * [0.27, 0.8] - [0.2, 0]
 _WINGS = mirrored([[-0.1, 0], [-0.35, 1], [-0.22, 1], [0.35, 0]])
 _TAIL = mirrored([[-0.9, 0], [-1, 0.36], [-0.9, 0.36], [-0.65, 0]])
 _FUSELAGE = mirrored([[-1, 0.03], [-0.6, 0.11], [0.8, 0.11], [1, 0.02]])
-_OUTLINES = {"car": [_CAR], "plane": [_WINGS, _TAIL, _FUSELAGE], "shed": [BOX]}
 
 
 def airport_dataset(train: int = 150, test: int = 24) -> Dataset:
@@ -34,6 +33,7 @@ class Airport:
     seed: tuple[int, int]
     boxes: np.ndarray
     kinds: list[str]
+    outlines: ClassVar = {"car": [_CAR], "plane": [_WINGS, _TAIL, _FUSELAGE], "shed": [BOX]}
 
     @classmethod
     def plan(cls, seed: tuple[int, int]) -> Self:
@@ -43,14 +43,14 @@ class Airport:
             planes = rng.integers(3, 11)
             while len(scene.kinds) < planes:
                 length = np.exp(rng.uniform(np.log(50), np.log(140)))
-                scene._add("plane", _anywhere(length, length * rng.uniform(0.85, 1.05), rng))
+                scene.add("plane", anywhere(length, length * rng.uniform(0.85, 1.05), rng))
         else:
-            scene._add("car", _car_park(rng))
+            scene.add("car", _car_park(rng))
         for _ in range(rng.integers(3, 8)):
-            scene._add("shed", _anywhere(rng.uniform(40, 130), rng.uniform(20, 70), rng))
+            scene.add("shed", anywhere(rng.uniform(40, 130), rng.uniform(20, 70), rng))
         return scene
 
-    def _add(self, kind: str, boxes: np.ndarray) -> None:
+    def add(self, kind: str, boxes: np.ndarray) -> None:
         """Add those that lie in the frame and touch nothing that was there before."""
         corners, taken = to_corners(boxes), to_corners(self.boxes)
         pairs = corners.repeat(len(taken), axis=0), np.tile(taken, (len(boxes), 1, 1))
@@ -69,22 +69,33 @@ class Airport:
         tarmac = paint(rng, 70, 140)
         pixels = ground(_EXTENT, tarmac)
         for width, colour in [(90, paint(rng, 60, 150)), *[(2, paint(rng, 170, 220))] * 4]:
-            fill(pixels, _anywhere(1500, width, rng)[0], BOX, colour)  # A road, and markings.
+            fill(pixels, anywhere(1500, width, rng)[0], BOX, colour)  # A road, and markings.
         shadow = np.array([*rng.uniform(-4, 4, 2), 0, 0, 0])
         for box, kind in zip(self.boxes, self.kinds, strict=True):
-            for outline in _OUTLINES[kind]:
+            for outline in self.outlines[kind]:
                 fill(pixels, box + shadow, outline, tarmac * 0.45)
         for box, kind in zip(self.boxes, self.kinds, strict=True):
             body = paint(rng, 180, 240) if kind == "plane" else paint(rng, 50, 230, tint=25)
-            for outline in _OUTLINES[kind]:
+            for outline in self.outlines[kind]:
                 fill(pixels, box, outline, body * rng.uniform(0.9, 1))
-            if kind == "car":
-                fill(pixels, box, _GLASS, paint(rng, 20, 45))
-                fill(pixels, box, _ROOF, body)
+            self.adorn(pixels, box, kind, body, rng)
         return weathered(pixels, rng)
 
+    def adorn(
+        self,
+        pixels: np.ndarray,
+        box: np.ndarray,
+        kind: str,
+        body: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw what lies on an object whose colour is `body`."""
+        if kind == "car":
+            fill(pixels, box, _GLASS, paint(rng, 20, 45))
+            fill(pixels, box, _ROOF, body)
 
-def _anywhere(length: float, width: float, rng: np.random.Generator) -> np.ndarray:
+
+def anywhere(length: float, width: float, rng: np.random.Generator) -> np.ndarray:
     return np.array([[*rng.uniform(0, _EXTENT), length, width, rng.uniform(0, 2 * np.pi)]])
 
 

@@ -36,6 +36,11 @@ class LabelledImage:
         return read_image(self.source) if isinstance(self.source, Path) else self.source()
 
     @cached_property
+    def extent(self) -> np.ndarray:
+        """Width and height."""
+        return np.array(self.pixels().shape[1::-1])
+
+    @cached_property
     def rectangles(self) -> np.ndarray:
         """(N, 5): what training uses. Scoring uses the corners."""
         return to_rectangles(self.corners)

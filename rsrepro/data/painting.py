@@ -28,9 +28,13 @@ def paint(rng: np.random.Generator, low: float, high: float, tint: float = 8) ->
     return rng.uniform(low, high) + rng.normal(0, tint, 3)
 
 
+def placed(box: np.ndarray, outline: np.ndarray) -> np.ndarray:
+    """An outline's points in the image's frame."""
+    return box[:2] + (outline * box[2:4] / 2) @ axes(box[4])
+
+
 def fill(pixels: np.ndarray, box: np.ndarray, outline: np.ndarray, colour: np.ndarray) -> None:
-    points = box[:2] + (outline * box[2:4] / 2) @ axes(box[4]) - 0.5
-    fixed_point = np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
+    fixed_point = np.rint((placed(box, outline) - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
     cv2.fillPoly(pixels, [fixed_point], colour.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)
 
 

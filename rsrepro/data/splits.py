@@ -1,7 +1,10 @@
 """Keeping training and test images apart."""
 
 import math
+from collections import defaultdict
+from collections.abc import Set
 from dataclasses import replace
+from statistics import mode
 
 import numpy as np
 
@@ -10,6 +13,48 @@ from rsrepro.data.places import repeats
 from rsrepro.errors import InputError
 
 VALIDATION_SHARE = 0.2
+TEST_SHARE = 0.2
+
+
+def with_test_split(dataset: Dataset) -> Dataset:
+    """Split a set that has no split, class by class. An image is of its commonest class.
+
+    Images go by their content, so copies stay together and every machine draws the same split.
+    """
+    if dataset.splits.keys() != {"all"}:
+        return dataset
+    images = dataset.split("all")
+    by_class = defaultdict(list)
+    for digest, image in {image.digest: image for image in images}.items():
+        by_class[mode(sorted(image.classes) or [""])].append(digest)
+    tested: set[str] = set()
+    for digests in by_class.values():
+        digests.sort(key=lambda digest: digest[::-1])  # `for_validation` reads the other end.
+        tested.update(digests[: round(TEST_SHARE * len(digests))])
+    splits = {
+        "train": [image for image in images if image.digest not in tested],
+        "test": [image for image in images if image.digest in tested],
+    }
+    note = "The set has no official split: a fifth of each class's images are for testing."
+    return replace(dataset, splits=splits, notes=(*dataset.notes, note))
+
+
+def only_classes(dataset: Dataset, classes: Set[str]) -> Dataset:
+    """Other objects become background, and images that show only such objects are left out."""
+
+    def narrowed(image: LabelledImage) -> LabelledImage:
+        kept = [index for index, name in enumerate(image.classes) if name in classes]
+        names = tuple(image.classes[index] for index in kept)
+        return replace(
+            image, corners=image.corners[kept], classes=names, difficult=image.difficult[kept]
+        )
+
+    splits = {
+        split: [narrowed(i) for i in images if not i.classes or not classes.isdisjoint(i.classes)]
+        for split, images in dataset.splits.items()
+    }
+    note = f"Only these classes are used: {', '.join(sorted(classes))}."
+    return replace(dataset, splits=splits, notes=(*dataset.notes, note))
 
 
 def without_leaks(dataset: Dataset, deadline: float = math.inf) -> Dataset:

@@ -1,17 +1,24 @@
 """How a network sees images: at which scales, in which crops and in which tiles."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
+from rsrepro.boxes.corners import bounds
+from rsrepro.data.dataset import LabelledImage
 from rsrepro.errors import InputError
 
 # Of a crop's side: the lengths that a level of a pyramid answers for. They span more than a factor
 # of two, so that every length is well inside the range of some level.
 SHORTEST, LONGEST = 0.28, 0.9
+
+
+def levels_for(longest: float, size: int) -> int:
+    """How many levels a pyramid needs before so long an object fits a crop of `size`."""
+    return 1 + max(math.ceil(math.log2(longest / (LONGEST * size))), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +89,20 @@ class Views:
                 # At a half, linear interpolation is the mean of four pixels, and is faster.
                 method = cv2.INTER_AREA if zoom < 1 and not level else cv2.INTER_LINEAR
                 pixels = cv2.resize(pixels, (width, height), interpolation=method)
-            shortest = SHORTEST * self.size if level else 0
-            longest = LONGEST * self.size if level < self.levels - 1 else math.inf
-            yield Level(pixels, level, (width, height) / extent, shortest, longest)
+            yield Level(pixels, level, (width, height) / extent, *self._lengths(level))
+
+    def sides_seen(self, images: Sequence[LabelledImage]) -> np.ndarray:
+        """(N, 2): the width and height of each object, at each level that answers for it."""
+        sides = []
+        for image in images:
+            edges, zoom = bounds(image.corners), self.zoom or self.size / image.extent.max()
+            for level in range(self.levels):
+                scale, (shortest, longest) = zoom / 2**level, self._lengths(level)
+                lengths = scale * image.rectangles[:, 2]
+                seen = edges[(shortest <= lengths) & (lengths <= longest)]
+                sides.append(scale * (seen[:, 2:] - seen[:, :2]))
+        return np.concatenate(sides)
+
+    def _lengths(self, level: int) -> tuple[float, float]:
+        shortest = SHORTEST * self.size if level else 0
+        return shortest, LONGEST * self.size if level < self.levels - 1 else math.inf

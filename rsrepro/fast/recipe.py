@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.views import LONGEST, Views
+from rsrepro.data.views import LONGEST, Views, levels_for
 from rsrepro.losses.focal import SoftFocalLoss
 from rsrepro.models.centernet import CenterNet
 from rsrepro.models.heatmap import EllipticalHeatmap
@@ -65,7 +65,7 @@ def _views(rectangles: np.ndarray) -> Views:
         rotate=0.3,
         sharp=True,
         balance=0.5,
-        levels=1 + max(math.ceil(math.log2(longest / (LONGEST * size))), 0),
+        levels=levels_for(longest, size),
         mosaic=2,
         largest_tile=1024,
         tile_overlap=0.125,

@@ -21,7 +21,7 @@ from rsrepro.training.arm import Arm, Testing
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 
-FORMAT = 3
+FORMAT = 4
 DESCRIPTION, WEIGHTS = "detector.json", "weights.safetensors"
 
 
@@ -75,8 +75,10 @@ def load(run: Path | str, device: str = "auto", min_score: float | None = None) 
             knows_level=facts["format"] > 1 and network["knows_level"],
         ).build(len(classes))
         views, offset = Views(**facts["views"]), float(facts["label_offset"])
-        chosen = {} if min_score is None else {"min_score": min_score}
-        testing = Testing(**facts["testing"] | chosen)
+        stored = facts["testing"]
+        testing = Testing(
+            stored["min_score"] if min_score is None else min_score, stored["nms_iou"]
+        )
         checkpoint.load(run / WEIGHTS, model)
     except (ValueError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(

@@ -1,7 +1,7 @@
 """Everything that a run's record keeps of its test scores. All values are percentages."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -43,17 +43,6 @@ def profiles(matches: dict[str, Matches]) -> dict[str, dict[str, Any]]:
     """The curves behind the report's figures, each with `x` and a list for AP50 and AP75."""
     recalls, ious = np.linspace(0, 1, 51), np.linspace(0.3, 0.95, 14)
     classes = list(matches.values())
-    aspects = [(_aspects(one.corners), _aspects(one.true_corners)) for one in classes]
-    bands = {
-        f"{low}–{high}" if high < np.inf else f"{low}+": [
-            one.within((low <= found) & (found < high), (low <= true) & (true < high))
-            for one, (found, true) in zip(classes, aspects, strict=True)
-        ]
-        for low, high in pairwise(_ASPECT_EDGES)
-    }
-
-    def mean_ap(parts: list[Matches], threshold: float) -> float:
-        return _class_mean(curve(one, threshold).all_point() for one in parts)[0]
 
     def precision(threshold: float) -> np.ndarray:
         return _class_mean(curve(one, threshold).precision_at(recalls)[0] for one in classes)
@@ -61,15 +50,39 @@ def profiles(matches: dict[str, Matches]) -> dict[str, dict[str, Any]]:
     return {
         "precision_recall": {"x": rounded(100 * recalls)}
         | {name: rounded(precision(iou)) for name, iou in THRESHOLDS.items()},
-        "ap_by_iou": {"x": rounded(ious), "ap": rounded(mean_ap(classes, iou) for iou in ious)},
-        "ap_by_aspect": {
-            "x": list(bands),
-            "objects": [int(sum(m.true_counted.sum() for m in band)) for band in bands.values()],
-        }
-        | {
-            name: rounded(mean_ap(band, iou) for band in bands.values())
-            for name, iou in THRESHOLDS.items()
-        },
+        "ap_by_iou": {"x": rounded(ious), "ap": rounded(mean_ap(classes, iou)[0] for iou in ious)},
+        "ap_by_aspect": band_profile(bands(classes, _ASPECT_EDGES, _aspects)),
+    }
+
+
+def mean_ap(classes: list[Matches], iou: float, weights: np.ndarray | None = None) -> np.ndarray:
+    """(R,): all-point, over the classes that have objects."""
+    return _class_mean(curve(one, iou, weights).all_point() for one in classes)
+
+
+def bands(
+    classes: list[Matches], edges: Sequence[float], of_sides: Callable[[np.ndarray], np.ndarray]
+) -> dict[str, list[Matches]]:
+    """The matches between each two `edges` of some function of boxes' (N, 2) lengths and widths."""
+    values = [
+        [of_sides(to_rectangles(corners)[:, 2:4]) for corners in (one.corners, one.true_corners)]
+        for one in classes
+    ]
+    return {
+        f"{low:g}–{high:g}" if high < np.inf else f"{low:g}+": [
+            one.within((low <= found) & (found < high), (low <= true) & (true < high))
+            for one, (found, true) in zip(classes, values, strict=True)
+        ]
+        for low, high in pairwise(edges)
+    }
+
+
+def band_profile(banded: dict[str, list[Matches]]) -> dict[str, list[Any]]:
+    objects = [int(sum(one.true_counted.sum() for one in band)) for band in banded.values()]
+    counts: dict[str, list[Any]] = {"x": list(banded), "objects": objects}
+    return counts | {
+        name: rounded(mean_ap(band, iou)[0] for band in banded.values())
+        for name, iou in THRESHOLDS.items()
     }
 
 
@@ -78,8 +91,8 @@ def rounded(values: Iterable[float], decimals: int = 2) -> list[float | None]:
     return [None if np.isnan(value) else round(float(value), decimals) for value in values]
 
 
-def _aspects(corners: np.ndarray) -> np.ndarray:
-    length, width = to_rectangles(corners)[:, 2:4].T
+def _aspects(sides: np.ndarray) -> np.ndarray:
+    length, width = sides.T
     return np.maximum(length / np.maximum(width, 1e-9), 1)
 
 

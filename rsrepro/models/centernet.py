@@ -14,12 +14,11 @@ from torch.nn.functional import interpolate, max_pool2d, pad
 from rsrepro.boxes.corners import to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
-from rsrepro.errors import InputError
 from rsrepro.losses.focal import HeatmapFocalLoss, SoftFocalLoss
 from rsrepro.models.detector import Detector
 from rsrepro.models.dla import DLAs
 from rsrepro.models.heatmap import GaussianHeatmap, Heatmap
-from rsrepro.models.layers import LastThreeMaps
+from rsrepro.models.layers import LastThreeMaps, check_batches
 from rsrepro.models.turns import share_turns
 
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, 9).T
@@ -87,11 +86,8 @@ class CenterNet:
         return self.backbone.imagenet_weights
 
     def check_input(self, size: int, batch: int) -> None:
-        stride = self.backbone.deepest_stride
-        if size % stride:
-            raise InputError(f"The input size is {size}. Make it a multiple of {stride}.")
-        if batch < 2 and (size == stride or self.backbone.normalises_pooled_maps):
-            raise InputError("BatchNorm would see a single value. Raise the batch.")
+        backbone = self.backbone
+        check_batches(size, batch, backbone.deepest_stride, backbone.normalises_pooled_maps)
 
     def build(self, classes: int) -> Detector:
         return CenterNetDetector(self, classes)

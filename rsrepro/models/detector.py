@@ -41,7 +41,7 @@ class Detector(nn.Module, ABC):
         return self.eval()
 
     def features(self, images: Tensor) -> Tensor:
-        """The (B, C, h, w) map that its heads read, for `Testing.looks_inside`."""
+        """The (B, C, h, w) map that its heads read, for the measure "activations"."""
         raise NotImplementedError(f"{type(self).__name__} has no one map to look at.")
 
     @abstractmethod

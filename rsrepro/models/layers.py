@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
+from rsrepro.errors import InputError
+
 
 class LastThreeMaps(nn.Module):
     """Layers in a row, under timm's names for them so that its checkpoints load as they are."""
@@ -23,10 +25,20 @@ class LastThreeMaps(nn.Module):
         return {key: state[key] for key in self.state_dict() if "num_batches_tracked" not in key}
 
 
-def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Sequential:
+def check_batches(size: int, batch: int, deepest_stride: int, sees_pooled_maps: bool) -> None:
+    """Raise InputError for batches that a backbone cannot train on."""
+    if size % deepest_stride:
+        raise InputError(f"The input size is {size}. Make it a multiple of {deepest_stride}.")
+    if batch < 2 and (size == deepest_stride or sees_pooled_maps):
+        raise InputError("BatchNorm would see a single value. Raise the batch.")
+
+
+def conv_bn_relu(
+    inputs: int, outputs: int, kernel: int = 3, dilation: int = 1, groups: int = 1
+) -> nn.Sequential:
     padding = kernel // 2 * dilation
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, padding=padding, dilation=dilation, bias=False),
+        nn.Conv2d(inputs, outputs, kernel, 1, padding, dilation, groups, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )

@@ -1,8 +1,14 @@
 """What each paper prints, claims and prescribes. Data, not logic."""
 
-from rsrepro.papers import ladder, vr_centernet, vr_centernet_modules
+from rsrepro.papers import balance_factor, ladder, sk_yolov3, vr_centernet, vr_centernet_modules
 
 TABLES = {
     table.target: table
-    for table in [vr_centernet.TABLE3, vr_centernet_modules.TABLE4, ladder.LADDER]
+    for table in [
+        vr_centernet.TABLE3,
+        vr_centernet_modules.TABLE4,
+        sk_yolov3.SK_YOLOV3,
+        balance_factor.BALANCE_FACTOR,
+        ladder.LADDER,
+    ]
 }

@@ -81,9 +81,10 @@ class Table:
     datasets: tuple[str, ...]  # The paper's own first, then its stand-ins.
     generate: Callable[[], Dataset]
     recipe: Callable[[str, Dataset], Arm]  # The baseline at a scale.
-    paper_recipe: Arm
+    paper_recipe: Callable[[Dataset], Arm]  # The paper's own, to list departures from.
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
     claims: tuple[Claim, ...]
+    narrow: Callable[[Dataset], Dataset] = lambda dataset: dataset  # To the classes it needs.
     smoke_images: tuple[int, int] = (96, 24)  # For training and for testing.
     tables: tuple[str, ...] = ()  # Functions of report/tables.py, beyond those of every report.
     # Methods of Experiment that draw on test images, and their arms. With none, the first two.

@@ -14,7 +14,7 @@ from rsrepro.training.arm import Arm, Testing
 PAPER = replace(
     vr_centernet.PAPER,
     detector=CenterNet(VectorCode(ws="slender")),
-    testing=Testing(looks_inside=True),
+    testing=Testing(measures=("costs", "activations")),
 )
 _MOST_STEPS = {"smoke": 4, "laptop": 1200}
 _GENERATED_STEPS = 200
@@ -38,7 +38,7 @@ TABLE4 = replace(
     datasets=("ucas_aod",),
     generate=airport_dataset,
     recipe=recipe,
-    paper_recipe=PAPER,
+    paper_recipe=lambda _: PAPER,
     printed={
         "baseline": {"ap50": 85.34, "size": 30.8},
         "sa": {"ap50": 89.21, "size": 31.1},

@@ -20,7 +20,7 @@ def differences(report: Report) -> Figure:
     findings = [
         finding
         for finding in report.findings
-        if isinstance(finding.claim, Difference) and finding.claim.metric in _THRESHOLDS
+        if isinstance(finding.claim, Difference) and finding.claim.metric.startswith("ap")
     ]
     with panels(1, size=(8.4, 1.3 + 0.5 * len(findings))) as (figure, (axes,)):
         axes.axvline(0, color="0.4", linewidth=1)
@@ -47,7 +47,7 @@ def loss_curves(report: Report) -> Figure:
     terms = dict.fromkeys(name for r in report.records for name in r.curves["loss"] if name != "x")
     with panels(2, (len(terms) + 1) // 2, size=(4.2, 2.7)) as (figure, axes):
         for panel, term in zip(axes, terms, strict=False):
-            _seed_lines(panel, report, "loss", term)
+            seed_lines(panel, report, "loss", term)
             panel.set(xlabel="step", ylabel=f"{term} loss", ylim=(0, None))
         for spare in axes[len(terms) :]:
             spare.remove()
@@ -59,7 +59,7 @@ def precision_recall(report: Report) -> Figure:
     """Interpolated precision against recall. Thin lines are seeds; thick ones are their means."""
     with panels(2) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
-            _seed_lines(panel, report, "precision_recall", metric)
+            seed_lines(panel, report, "precision_recall", metric)
             panel.set(title=title, xlabel="recall (%)", ylabel="precision (%)", ylim=(0, 102))
         axes[0].legend()
     return figure
@@ -68,7 +68,7 @@ def precision_recall(report: Report) -> Figure:
 def ap_by_iou(report: Report) -> Figure:
     """All-point AP as the IoU that a match needs is raised."""
     with panels(1, size=(6, 3.5)) as (figure, (axes,)):
-        _seed_lines(axes, report, "ap_by_iou", "ap")
+        seed_lines(axes, report, "ap_by_iou", "ap")
         axes.set(xlabel="IoU threshold", ylabel="AP (%)", ylim=(0, 100))
         axes.legend()
     return figure
@@ -76,9 +76,14 @@ def ap_by_iou(report: Report) -> Figure:
 
 def ap_by_aspect(report: Report) -> Figure:
     """All-point AP by the objects' length over width. Dots are seeds; bars are their means."""
+    return ap_in_bands(report, "ap_by_aspect", "aspect ratio")
+
+
+def ap_in_bands(report: Report, curve: str, banded_by: str) -> Figure:
     frame = pd.concat(
-        pd.DataFrame(record.curves["ap_by_aspect"]).assign(arm=record.arm)
-        for record in report.records
+        pd.DataFrame(seed).assign(arm=arm)
+        for arm, seeds in report.curves(curve).items()
+        for seed in seeds
     ).astype(dict.fromkeys(_THRESHOLDS, float))
     frame = frame[frame["objects"] > 0].reset_index()
     frame["band"] = frame["x"] + "\n(" + frame["objects"].astype(str) + ")"
@@ -91,7 +96,7 @@ def ap_by_aspect(report: Report) -> Figure:
             sns.stripplot(
                 frame, palette=black, dodge=True, jitter=False, size=3, legend=False, **shared
             )
-            panel.set(title=title, xlabel="aspect ratio (objects)", ylabel="AP (%)", ylim=(0, 100))
+            panel.set(title=title, xlabel=f"{banded_by} (objects)", ylabel="AP (%)", ylim=(0, 100))
         axes[1].legend()
     return figure
 
@@ -100,45 +105,12 @@ def scores_by_arm(report: Report) -> Figure:
     """All-point AP of each arm. Dots are seeds; bars are their means."""
     with panels(2, size=(4.2, 1 + 0.3 * len(report.arms)), sharey=True) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
-            _seed_bars(panel, report, metric)
+            seed_bars(panel, report, metric)
             panel.set(title=title, xlabel="AP (%)", ylabel="", xlim=(0, 100))
     return figure
 
 
-def on_to_off(report: Report) -> Figure:
-    """The backbone's mean activation on objects, over that off them. Dots are seeds."""
-    with panels(1, size=(6, 1 + 0.3 * len(report.arms))) as (figure, (axes,)):
-        _seed_bars(axes, report, "on_to_off")
-        axes.axvline(1, color="0.4", linewidth=1)
-        axes.set(xlabel="activation on objects / off objects", ylabel="")
-    return figure
-
-
-def betas(report: Report) -> Figure:
-    """Learnt β on test images, for each arm's first seed: medians, quartiles, and 5% to 95%."""
-    curves = {r.arm: r.curves["beta"] for r in report.records[::-1] if "beta" in r.curves}
-    arms = [arm for arm in report.arms if arm in curves and curves[arm]["x"]]
-    layers = list(dict.fromkeys(layer for arm in arms for layer in curves[arm]["x"]))
-    colours = arm_colours(report.arms)
-    with panels(1, 2, size=(8.4, 2.6), sharex=True) as (figure, (spread, moving)):
-        for place, arm in enumerate(arms):
-            curve, style = curves[arm], {"color": colours[arm]}
-            shift = 0.7 * ((place + 0.5) / len(arms) - 0.5)
-            x = [layers.index(name) + shift for name in curve["x"]]
-            spread.vlines(x, curve["q05"], curve["q95"], linewidth=0.6, **style)
-            spread.vlines(x, curve["q25"], curve["q75"], linewidth=2, **style)
-            spread.plot(x, curve["median"], "_", color="0.1", markersize=3)
-            moving.plot(x, curve["by_input"], "o", markersize=3, label=arm, **style)
-        spread.set(ylabel="β", ylim=(0, 10))
-        moving.set(ylabel="a channel's s.d. between inputs", xlabel="SA, from input to output")
-        names = [i + 1 if layer.startswith("backbone") else "SAL" for i, layer in enumerate(layers)]
-        moving.set_xticks(range(len(layers)), names)
-        if arms:
-            figure.legend(loc="outside upper center", ncols=6, frameon=False)
-    return figure
-
-
-def _seed_bars(axes: Axes, report: Report, metric: str) -> None:
+def seed_bars(axes: Axes, report: Report, metric: str) -> None:
     """A run that failed is a dot, and no part of its arm's bar."""
     frame = pd.DataFrame(
         {"arm": r.arm, "score": r.scores.get(metric, np.nan), "learnt": r.learnt}
@@ -149,14 +121,14 @@ def _seed_bars(axes: Axes, report: Report, metric: str) -> None:
     sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
 
 
-def _seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:
+def seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:
     for arm, colour in arm_colours(report.arms).items():
-        records = [r for r in report.records if r.arm == arm and series in r.curves[curve]]
+        records = [r for r in report.records if r.arm == arm and series in r.curves.get(curve, {})]
         for record in records:
             values, style = record.curves[curve], "-" if record.learnt else ":"
             axes.plot(values["x"], values[series], style, color=colour, linewidth=0.7, alpha=0.6)
         if learnt := [record.curves[curve] for record in records if record.learnt]:
-            mean = np.mean([values[series] for values in learnt], axis=0)
+            mean = np.mean(np.array([values[series] for values in learnt], float), axis=0)
             axes.plot(learnt[0]["x"], mean, color=colour, linewidth=2, label=arm)
         elif records:
             axes.plot([], [], ":", color=colour, label=f"{arm} (failed)")

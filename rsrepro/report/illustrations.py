@@ -7,6 +7,7 @@ from matplotlib.patches import Polygon
 
 from rsrepro.boxes import vector
 from rsrepro.boxes.iou import paired_iou
+from rsrepro.losses.balance import BalancedBCE
 from rsrepro.models.adaptive import blend
 from rsrepro.report.style import PALETTE, panels
 
@@ -51,6 +52,21 @@ def activation() -> Figure:
             for beta, colour in zip(torch.tensor([0, 0.3, 1, 10]), PALETTE, strict=False):
                 panel.plot(x, blend(x, p1, p2, beta), color=colour, label=f"β = {beta:.2g}")
             panel.set(title=f"p1 = {p1:.2g}, p2 = {p2:.2g}", xlabel="x", ylabel="SA(x)")
+        axes[0].legend()
+    return figure
+
+
+def balance_factor(alpha: float = 0.75, gamma: float = 2.0) -> Figure:
+    """The factor's size, and a sample's loss, against θ: the probability of the right answer."""
+    ease = torch.linspace(0.01, 0.99, 99)
+    samples = ease.logit(), torch.ones_like(ease, dtype=torch.bool)
+    plain, factored = BalancedBCE()(*samples), BalancedBCE(alpha, gamma)(*samples)
+    with panels(2) as (figure, axes):
+        for loss, label in [(plain, "BCE"), (factored, f"α = {alpha}, γ = {gamma}")]:
+            axes[0].plot(ease, loss / plain, label=label)
+            axes[1].plot(ease, loss)
+        axes[0].set(xlabel="θ", ylabel="−Φ(θ)")
+        axes[1].set(xlabel="θ", ylabel="loss")
         axes[0].legend()
     return figure
 

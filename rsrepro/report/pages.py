@@ -10,7 +10,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from rsrepro.report import figures, illustrations, tables
+from rsrepro.data.readers.layouts import LAYOUTS
+from rsrepro.report import figures, illustrations, measure_figures, tables
 from rsrepro.report.report import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
@@ -56,7 +57,10 @@ _TEMPLATES.globals["tables"] = tables
 
 
 def figures_of(report: Report) -> list[Callable[[Report], Any]]:
-    return [getattr(figures, name) for name in report.table.figures]
+    return [
+        getattr(figures, name, None) or getattr(measure_figures, name)
+        for name in report.table.figures
+    ]
 
 
 def illustrations_of(report: Report) -> list[Callable[[], Any]]:
@@ -70,7 +74,10 @@ def picture_path(report: Report, name: str) -> Path:
 
 def standing(report: Report) -> list[str]:
     """How far to trust the report, and anything else that a reader must not miss."""
-    target, datasets = report.table.target, " or ".join(report.table.datasets)
+    target, datasets = (
+        report.table.target,
+        " or ".join(name for name in report.table.datasets if name in LAYOUTS),
+    )
     if report.data["generated"]:
         said = (
             "Generated scenes judge nothing: they only show that the code runs. To check the paper "

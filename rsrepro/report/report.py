@@ -1,7 +1,9 @@
 """One table on one data set at one scale: a folder of records, and what follows from them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,6 +85,22 @@ class Report:
     @cached_property
     def findings(self) -> list[Finding]:
         return [judge(claim, self.records, self.standing) for claim in self.table.claims]
+
+    def curves(self, name: str) -> dict[str, list[dict[str, list[Any]]]]:
+        """Each seed's curve of that name, for the arms that have it."""
+        having = [record for record in self.records if name in record.curves]
+        return {
+            arm: [r.curves[name] for r in runs] for arm, runs in groupby(having, lambda r: r.arm)
+        }
+
+    @property
+    def anchor_sets(self) -> dict[str, Record]:
+        """A record for each set of anchors, under the names of the arms that use it."""
+        sharing = defaultdict(list)
+        for record in self.records:
+            if "anchor_iou" in record.scores:
+                sharing[str(record.config["detector.anchors"])].append(record)
+        return {", ".join(dict.fromkeys(r.arm for r in runs)): runs[0] for runs in sharing.values()}
 
     def runs(self) -> pd.DataFrame:
         """One row for each arm, seed and metric."""

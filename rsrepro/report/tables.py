@@ -38,20 +38,57 @@ def scores(report: Report) -> pd.DataFrame:
 
 def by_class(report: Report) -> pd.DataFrame:
     """AP50 of each class, and their mean."""
-    named = [(f"/{name}", name) for name in report.data["scored_classes"]]
-    columns = {
-        f"{name}{kind}": metric + suffix
-        for metric, kind in [("ap50", ""), ("ap50_voc07", " (VOC07)")]
-        for suffix, name in [*(named if len(named) > 1 else []), ("", "mean")]
-    }
-    return pd.DataFrame(
-        {"arm": arm}
-        | {
-            name: _spread([r.scores[metric] for r in report.records if r.arm == arm and r.learnt])
-            for name, metric in columns.items()
-        }
-        for arm in report.arms
-    )
+    voc07 = {f"{name} (VOC07)": metric for name, metric in _classes(report, "ap50_voc07").items()}
+    return _spreads(report, _classes(report, "ap50") | voc07)
+
+
+def ap75_by_class(report: Report) -> pd.DataFrame:
+    """AP75 of each class, and their mean."""
+    return _spreads(report, _classes(report, "ap75"))
+
+
+def quoted_by_class(report: Report) -> pd.DataFrame:
+    """Quoted from the paper, all but "recomputed", which is the mean of a row's classes."""
+    rows = []
+    for arm, printed in report.table.printed.items():
+        classes = {k.removeprefix("ap50/"): v for k, v in printed.items() if k.startswith("ap50/")}
+        values = classes | {"mean": printed["ap50"], "recomputed": fmean(classes.values())}
+        rows.append({"arm": arm} | {name: f"{value:.2f}" for name, value in values.items()})
+    return pd.DataFrame(rows)
+
+
+def kappas(report: Report) -> pd.DataFrame:
+    """Cohen's kappa, for boxes that score 0.3 or more."""
+    frame = _spreads(report, {"IoU 0.5": "kappa50", "IoU 0.75": "kappa75"})
+    quoted = [report.table.printed.get(arm, {}).get("kappa50") for arm in report.arms]
+    return frame.assign(**{"quoted, IoU 0.5": [f"{k:.2f}" if k else "–" for k in quoted]})
+
+
+def anchors(report: Report) -> pd.DataFrame:
+    """Anchors in pixels, and the mean over the training boxes of the IoU with the likest one."""
+    rows = [
+        (
+            arms,
+            ", ".join(f"{w:.0f}×{h:.0f}" for w, h in record.config["detector.anchors"]),
+            f"{record.scores['anchor_iou']:.3f}",
+        )
+        for arms, record in report.anchor_sets.items()
+    ]
+    return pd.DataFrame(rows, columns=["arms", "anchors", "mean best IoU"])
+
+
+def _classes(report: Report, metric: str) -> dict[str, str]:
+    names = report.data["scored_classes"]
+    return {name: f"{metric}/{name}" for name in names if len(names) > 1} | {"mean": metric}
+
+
+def _spreads(report: Report, columns: dict[str, str]) -> pd.DataFrame:
+    def cell(arm: str, metric: str) -> str:
+        runs = [r for r in report.records if r.arm == arm and metric in r.scores]
+        return _spread([run.scores[metric] for run in runs if run.learnt]) if runs else "–"
+
+    rows = [[arm, *(cell(arm, metric) for metric in columns.values())] for arm in report.arms]
+    return pd.DataFrame(rows, columns=["arm", *columns])
 
 
 def costs(report: Report) -> pd.DataFrame:
@@ -61,18 +98,20 @@ def costs(report: Report) -> pd.DataFrame:
         runs = [r for r in report.records if r.arm == arm and "image" in r.seconds]
         if runs:
             scores, side = runs[0].scores, runs[0].config["views.size"]
-            printed = report.table.printed.get(arm, {}).get("size")
+            printed = report.table.printed.get(arm, {})
             rows.append(
                 {
                     "arm": arm,
                     "parameters": f"{scores['parameters']:,.0f}",
                     "megabytes": f"{scores['megabytes']:.2f}",
-                    "quoted size": "–" if printed is None else f"{printed} M",
+                    "quoted size": f"{printed['size']} M" if "size" in printed else None,
                     "multiply-adds": f"{scores['multiply_adds'] / 1e9:.3f} G at {side} px",
                     "ms an image": _spread([1000 * run.seconds["image"] for run in runs]),
+                    "FPS": _spread([1 / run.seconds["image"] for run in runs]),
+                    "quoted FPS": f"{printed['fps']}" if "fps" in printed else None,
                 }
             )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).dropna(axis=1, how="all").fillna("–")
 
 
 def claims(report: Report) -> pd.DataFrame:
@@ -120,8 +159,10 @@ def arm_changes(report: Report) -> pd.DataFrame:
     rows = []
     for arm, own in settings.items():
         other = next((claim.other for claim in compared if claim.arm == arm), "baseline")
+        # Two kinds of detector have few settings in common. Their records hold them all.
+        is_rival = own.get("detector") != settings.get(other, base).get("detector")
         for name, before in settings.get(other, base).items():
-            if own[name] != before:
+            if own[name] != before and not (is_rival and name.startswith("detector.")):
                 rows.append((arm, other, name, _setting(before), _setting(own[name])))
     return pd.DataFrame(rows, columns=["arm", "differs from", "setting", "there", "here"])
 

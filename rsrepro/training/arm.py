@@ -3,12 +3,14 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
 from rsrepro.metrics.matching import Difficult
 from rsrepro.models.detector import DetectorConfig
+
+Measure = Literal["costs", "activations", "kappa", "sizes", "weather", "ease", "anchors"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,11 @@ class Testing:
     min_score: float = 0.02
     nms_iou: float = 0.2
     difficult: Difficult = "ignore"
-    looks_inside: bool = False  # Also record costs, β, and the activation on and off objects.
+    measures: tuple[Measure, ...] = ()  # What else to record. See `measures.py`.
+
+    def __post_init__(self) -> None:
+        if not set(self.measures) <= set(known := get_args(Measure)):
+            raise InputError(f"measures is {self.measures!r}. Give a tuple of some of {known}.")
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from rsrepro.training.arm import Arm
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.loop import Batches, train
+from rsrepro.training.measures import MEASURES, Tested
 from rsrepro.training.predict import Predictor
 from rsrepro.training.record import Record
 
@@ -89,7 +90,7 @@ class Runner:
                 self._crops_for(run.arm), run.arm, run.seed, len(self.dataset.classes)
             )
             progress = train(model, batches, self.hardware, run.checkpoint, self.deadline)
-            self._test(run, model, progress, commit).save(path)
+            self._test(run, model, batches, progress, commit).save(path)
             record = Record.load(path)
         print(f"{title}: AP50 {record.scores['ap50']:.2f}, AP75 {record.scores['ap75']:.2f}")
         return record
@@ -135,7 +136,9 @@ class Runner:
             self._crops[arm.views] = Crops(self.dataset, arm.views)
         return self._crops[arm.views]
 
-    def _test(self, run: Run, model: Detector, progress: Progress, commit: str | None) -> Record:
+    def _test(
+        self, run: Run, model: Detector, batches: Batches, progress: Progress, commit: str | None
+    ) -> Record:
         images, started = self.dataset.split("test"), time.perf_counter()
         sizes, predictor = probes.sizes(model), self._predictor(model, run.arm)
         found = list(predictor.many(image.pixels() for image in images))
@@ -160,25 +163,9 @@ class Runner:
             curves={"loss": _loss_curves(progress), **profiles(matches)},
             context={},
         )
-        if run.arm.testing.looks_inside:
-            self._look_inside(predictor, record)
+        for name in run.arm.testing.measures:
+            MEASURES[name](Tested(record, self.dataset, batches, predictor, found))
         return record
-
-    def _look_inside(self, predictor: Predictor, record: Record) -> None:
-        images, offset = self.dataset.split("test"), self.dataset.label_offset
-        record.scores["multiply_adds"] = probes.multiply_adds(predictor)
-        record.seconds["image"] = round(probes.seconds_an_image(predictor, images), 5)
-        with probes.watching_betas(predictor.model) as record.curves["beta"]:
-            totals = [
-                probes.totals_on_and_off(
-                    probes.activation(predictor, i.pixels()), i.corners + offset
-                )
-                for i in images
-            ]
-        counts = np.vstack([np.ones(len(images)), resample_weights(len(images))])
-        ratio, *resampled = rounded(probes.on_to_off(np.array(totals), counts), 4)
-        if ratio is not None:
-            record.scores["on_to_off"], record.resamples["on_to_off"] = ratio, resampled
 
 
 def _data_facts(dataset: Dataset) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What all readers share: finding files, parsing text, and refusing bad values."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsrepro.boxes.corners import signed_areas, untangle
+from rsrepro.boxes.corners import from_bounds, signed_areas, untangle
 from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.images import IMAGE_SUFFIXES
 from rsrepro.errors import InputError
@@ -22,6 +23,11 @@ class Label(NamedTuple):
     corners: Sequence[float]
     name: str
     difficult: bool
+
+
+def horizontal(edges: Sequence[float], name: str, difficult: bool = False) -> Label:
+    """From xmin, ymin, xmax and ymax."""
+    return Label(from_bounds(np.array([edges])).ravel().tolist(), name, difficult)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -79,7 +85,7 @@ def numbers(fields: Sequence[str], path: Path, line: int) -> list[float]:
 
 def class_name(text: str) -> str:
     """One spelling for a class, wherever it is read."""
-    return text.strip().lower()
+    return unicodedata.normalize("NFC", text.strip().lower())
 
 
 def labelled_image(name: str, labels: Sequence[Label]) -> LabelledImage:
@@ -132,8 +138,9 @@ def listed_dataset(
     label_folder: Path | None,
     list_folder: Path | None,
     read_labels: Callable[[Path], LabelledImage],
+    only: Sequence[str] = (),
 ) -> Dataset:
-    """A set of images, XML labels and lists of names, each list a split.
+    """A set of images, XML labels and lists of names. Each list, or `only` some, is a split.
 
     `trainval` is the training split where it exists. With no lists, the one split is `all`.
     """
@@ -141,6 +148,7 @@ def listed_dataset(
     lists = {
         stem.lower(): _listed_names(path, image_files)
         for stem, path in files_by_stem(list_folder, [".txt"]).items()
+        if not only or stem.lower() in only
     } or {"all": sorted(image_files)}
     if "trainval" in lists:
         lists["train"] = lists["trainval"]

@@ -1,15 +1,18 @@
 """From a folder that a user names to the data set in it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers import dota, hrsc2016, ssdd, ucas_aod
-from rsrepro.data.readers.common import child, entries, files_by_stem, left_out_notes
+from rsrepro.data.readers import dota, hrsc2016, nwpu_vhr10, rsod, ssdd, ucas_aod, voc
+from rsrepro.data.readers.common import child, entries, files_by_stem, left_out_notes, lines
 from rsrepro.data.readers.xml_tree import read_xml
 from rsrepro.errors import InputError
 
-LAYOUTS = {"hrsc2016": hrsc2016, "ssdd": ssdd, "ucas_aod": ucas_aod, "dota": dota}
+# VOC comes last, since SSDD is laid out as it is.
+_READERS = hrsc2016, ssdd, ucas_aod, dota, nwpu_vhr10, rsod, voc
+LAYOUTS = {reader.__name__.rpartition(".")[2]: reader for reader in _READERS}
 _EXPECTED = " or ".join(layout.DESCRIPTION for layout in LAYOUTS.values())
 _WRAPPER_DEPTH = 4  # data/Official-SSDD/Official-SSDD-OPEN/RBox_SSDD/voc_style
 
@@ -21,7 +24,7 @@ def locate(folder: Path, depth: int = _WRAPPER_DEPTH) -> Iterator[tuple[str, Pat
             yield name, folder
             return
     for path in entries(folder) if depth else []:
-        if path.is_dir():
+        if path.is_dir() and path.name.lower() not in ssdd.OTHER_LABELS:
             yield from locate(path, depth - 1)
 
 
@@ -46,7 +49,7 @@ def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
 
 
 def read_truth(folder: Path) -> Dataset:
-    """A data set, or a folder of label files (DOTA text, HRSC2016 or SSDD XML) with no images."""
+    """A data set, or a folder of label files of any layout but UCAS-AOD's, with no images."""
     labels = child(folder, "labelTxt") or folder
     is_dataset = labels == folder and any(one.recognise(folder) for one in LAYOUTS.values())
     files = files_by_stem(labels, [".txt", ".xml"]) if labels.is_dir() and not is_dataset else {}
@@ -58,6 +61,10 @@ def read_truth(folder: Path) -> Dataset:
 
 def _read_label_file(path: Path) -> LabelledImage:
     if path.suffix.lower() == ".txt":
-        return dota.read_labels(path)
-    root = read_xml(path, ssdd.ROOT_TAG, hrsc2016.ROOT_TAG)
-    return ssdd.parse(root) if root.name.lower() == ssdd.ROOT_TAG else hrsc2016.parse(root)
+        is_nwpu = any(text.startswith("(") for _, text in islice(lines(path), 1))
+        return nwpu_vhr10.read_labels(path) if is_nwpu else dota.read_labels(path)
+    root = read_xml(path, voc.ROOT_TAG, hrsc2016.ROOT_TAG)
+    if root.name.lower() != voc.ROOT_TAG:
+        return hrsc2016.parse(root)
+    is_turned = any(box for tag in root.all("object") for box in tag.all("rotated_bndbox"))
+    return ssdd.parse(root) if is_turned else voc.parse(root)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.common import Label, child, files_by_stem, labelled_image, listed_dataset
+from rsrepro.data.readers.voc import ROOT_TAG
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
 DESCRIPTION = "RBox-SSDD (JPEGImages, Annotations with <rotated_bndbox>, and ImageSets/Main)"
-ROOT_TAG = "annotation"
+# Its download repeats the images with horizontal boxes. Those are read only if they are named.
+OTHER_LABELS = ("bbox_ssdd", "pseg_ssdd")
 _OFFICIAL_SIZES = (928, 232)
 # Its small training ships lie on average 0.6 px right of and 1.2 px below their boxes, as if the
 # corners were pixel indices rounded down. Flips would turn that into noise and a bias.

@@ -1,0 +1,82 @@
+"""Darknet-53 (Redmon and Farhadi, 2018), plain or with SK-YOLOv3's selective kernels."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from rsrepro.models.layers import LastThreeMaps
+from rsrepro.models.selective_kernel import SelectiveKernel
+
+BLOCKS = (1, 2, 8, 8, 4)
+STRIDES = (8, 16, 32)
+_FIRST_GAIN = 0.1  # From scratch, 23 blocks train sooner if each starts close to its shortcut.
+
+
+@dataclass(frozen=True)
+class Darknet53:
+    """`width` is the stem's channels, which each stage doubles. `groups` are the SK branches'."""
+
+    width: int = 32
+    selective: bool = False
+    groups: int = 32
+    imagenet_weights: ClassVar[str] = "darknet53.c2ns_in1k"
+
+    @property
+    def channels(self) -> list[int]:
+        """Of its maps at `STRIDES`."""
+        return [self.width * stride for stride in STRIDES]
+
+    def build(self) -> LastThreeMaps:
+        layers: dict[str, nn.Module] = {"stem": _named(conv1=conv_bn_leaky(3, self.width, 3))}
+        for stage, count in enumerate(BLOCKS):
+            channels = self.width * 2 ** (stage + 1)
+            layers[f"stage{stage}"] = _named(
+                conv_down=conv_bn_leaky(channels // 2, channels, 3, stride=2),
+                blocks=nn.Sequential(*(Residual(channels, self) for _ in range(count))),
+            )
+        return _Stages(layers)
+
+
+def conv_bn_leaky(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    """The slope is 0.01, with which timm's weights were trained. Darknet's own is 0.1."""
+    return _named(
+        conv=nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+        bn=nn.BatchNorm2d(outputs),
+        act=nn.LeakyReLU(0.01, inplace=True),
+    )
+
+
+def _named(**layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(layers))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, config: Darknet53) -> None:
+        super().__init__()
+        self.conv1 = conv_bn_leaky(channels, channels // 2, 1)
+        self.conv2: nn.Module
+        if config.selective:
+            self.conv2 = SelectiveKernel(channels // 2, channels, config.groups)
+            last = [self.conv2.near, self.conv2.far]
+        else:
+            self.conv2 = conv_bn_leaky(channels // 2, channels, 3)
+            last = [self.conv2]
+        for layers in last:
+            nn.init.constant_(next(layers[1].parameters()), _FIRST_GAIN)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv2(self.conv1(x))
+
+
+class _Stages(LastThreeMaps):
+    def from_timm(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Everything but the SK units, which start fresh."""
+        units = tuple(f"{n}." for n, m in self.named_modules() if isinstance(m, SelectiveKernel))
+        return {
+            key: state[key.replace("stage", "stages.")]
+            for key in self.state_dict()
+            if not key.startswith(units) and "num_batches_tracked" not in key
+        }

@@ -1,0 +1,148 @@
+"""Faster R-CNN (Ren et al., 2015) and R-FCN (Dai et al., 2016), from torchvision's parts.
+
+Both read a feature pyramid (Lin et al., 2017) over the three maps that YOLOv3 reads.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection import faster_rcnn
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, ps_roi_align
+
+from rsrepro.boxes.detections import Detections
+from rsrepro.models.darknet import STRIDES
+from rsrepro.models.detector import Detector
+from rsrepro.models.horizontal import HorizontalDetector, OnDarknet, above
+
+_MAPS = [str(stride) for stride in STRIDES]
+_ASPECTS = (0.5, 1.0, 2.0)
+
+
+@dataclass(frozen=True)
+class FasterRCNN(OnDarknet):
+    """Six sizes of anchor grow evenly over `sizes`, in pixels. Regions are pooled to `bins`²."""
+
+    sizes: tuple[float, float] = (32.0, 256.0)
+    proposals: int = 300  # For each input, which can hold no more objects than this.
+    sampled: int = 128  # Of them, to train the second stage on.
+    bins: int = 7
+
+    @property
+    def channels(self) -> int:
+        """The pyramid's: 256 at full width."""
+        return self.backbone.channels[0]
+
+    def second_stage(self, classes: int) -> tuple[nn.Module, nn.Module, nn.Module]:
+        """What pools regions, what works on them, and what gives their scores and offsets."""
+        return (
+            MultiScaleRoIAlign(_MAPS, self.bins, sampling_ratio=2),
+            faster_rcnn.TwoMLPHead(self.channels * self.bins**2, 4 * self.channels),
+            faster_rcnn.FastRCNNPredictor(4 * self.channels, classes),
+        )
+
+    def build(self, classes: int) -> Detector:
+        return TwoStageDetector(self, classes)
+
+
+@dataclass(frozen=True)
+class RFCN(FasterRCNN):
+    """No layer with weights runs on a region."""
+
+    def second_stage(self, classes: int) -> tuple[nn.Module, nn.Module, nn.Module]:
+        return PositionSensitive(self.channels, classes, self.bins), nn.Identity(), _Votes(classes)
+
+
+class PositionSensitive(nn.Module):
+    """Each bin of a region reads score maps of its own, and the bins vote (R-FCN, eq. 1)."""
+
+    def __init__(self, channels: int, classes: int, bins: int) -> None:
+        super().__init__()
+        self.bins = bins
+        self.score_maps = nn.Sequential(
+            nn.Conv2d(channels, 4 * channels, 1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(4 * channels, (classes + 4) * bins**2, 1),
+        )
+
+    def forward(self, maps: dict[str, Tensor], regions: list[Tensor], _sizes: object) -> Tensor:
+        """(regions, classes + 4), from the finest map."""
+        scores = self.score_maps(maps[_MAPS[0]]).contiguous()
+        return ps_roi_align(scores, regions, self.bins, 1 / STRIDES[0], 2).mean((2, 3))
+
+
+class _Votes(nn.Module):
+    """As in R-FCN, one box serves every class."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+
+    def forward(self, votes: Tensor) -> tuple[Tensor, Tensor]:
+        return votes[:, : self.classes], votes[:, self.classes :].repeat(1, self.classes)
+
+
+class TwoStageDetector(HorizontalDetector):
+    """Both stages run in fp32, since torchvision gives anchors the precision of their maps."""
+
+    def __init__(self, config: FasterRCNN, classes: int) -> None:
+        super().__init__(config)
+        self.pyramid = FeaturePyramidNetwork(
+            config.backbone.channels, config.channels, norm_layer=nn.BatchNorm2d
+        )
+        sizes = np.geomspace(*config.sizes, 2 * len(STRIDES)).reshape(-1, 2).tolist()
+        pool, head, predictor = config.second_stage(classes + 1)
+        stand_in = nn.Identity()
+        vars(stand_in)["out_channels"] = config.channels
+        # Only its two stages: its own `forward` would resize and normalise again.
+        whole = faster_rcnn.FasterRCNN(
+            stand_in,
+            rpn_anchor_generator=AnchorGenerator(sizes, [_ASPECTS] * len(STRIDES)),
+            rpn_pre_nms_top_n_train=4 * config.proposals,
+            rpn_pre_nms_top_n_test=4 * config.proposals,
+            rpn_post_nms_top_n_train=config.proposals,
+            rpn_post_nms_top_n_test=config.proposals,
+            box_batch_size_per_image=config.sampled,
+            box_head=head,
+            box_predictor=predictor,
+        )
+        self.rpn, self.roi_heads = whole.rpn, whole.roi_heads
+        self.roi_heads.box_roi_pool = pool
+
+    def _maps(self, images: Tensor) -> tuple[ImageList, dict[str, Tensor]]:
+        inputs = self.normalise(images)
+        maps = self.pyramid(OrderedDict(zip(_MAPS, self.backbone(inputs), strict=True)))
+        listed = ImageList(inputs, [inputs.shape[2:]] * len(inputs))
+        return listed, {name: values.float() for name, values in maps.items()}
+
+    def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        listed, maps = self._maps(images)
+        objects = [
+            {"boxes": targets["boxes"][own], "labels": targets["labels"][own] + 1}
+            for own in (targets["owners"] == index for index in range(len(images)))
+        ]
+        with torch.autocast(images.device.type, enabled=False):
+            proposals, first = self.rpn(listed, maps, objects)
+            _, second = self.roi_heads(maps, proposals, listed.image_sizes, objects)
+        return {
+            "box": second["loss_box_reg"],
+            "class": second["loss_classifier"],
+            "proposal box": first["loss_rpn_box_reg"],
+            "confidence": first["loss_objectness"],
+        }
+
+    def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
+        """torchvision's own last step would cap the boxes, and cut them at a tile's edge."""
+        (listed, maps), stage = self._maps(images), self.roi_heads
+        with torch.autocast(images.device.type, enabled=False):
+            proposals, _ = self.rpn(listed, maps)
+            pooled = stage.box_roi_pool(maps, proposals, listed.image_sizes)
+            logits, offsets = stage.box_predictor(stage.box_head(pooled))
+        boxes = stage.box_coder.decode(offsets, proposals).reshape(*logits.shape, 4)
+        counts = [len(regions) for regions in proposals]
+        parts = (x[:, 1:].split(counts) for x in (boxes, logits.softmax(dim=1)))
+        return [above(min_score, *one) for one in zip(*parts, strict=True)]

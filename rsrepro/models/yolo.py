@@ -1,0 +1,174 @@
+"""YOLOv3 (Redmon and Farhadi, 2018): anchors on three grids, each with a box and class scores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
+from torch.nn.functional import interpolate, one_hot
+from torch.nn.utils.rnn import pad_sequence
+from torchvision.ops import box_iou
+
+from rsrepro.boxes.anchors import Anchors, shape_iou
+from rsrepro.boxes.detections import Detections
+from rsrepro.data.views import View
+from rsrepro.errors import InputError
+from rsrepro.losses.balance import BalancedBCE
+from rsrepro.models.darknet import STRIDES, conv_bn_leaky
+from rsrepro.models.detector import Detector
+from rsrepro.models.horizontal import HorizontalDetector, OnDarknet, above
+
+_FIRST_CONFIDENCE = math.log(0.01 / 0.99)  # Or the background would swamp the early steps.
+_MOST_LOG_SIZE = 8  # Keeps a wild box finite.
+
+
+@dataclass(frozen=True)
+class YOLOv3(OnDarknet):
+    """`anchors` are widths and heights in pixels. The first third go to the finest grid.
+
+    The loss is squared error on the box's offsets, and `entropy` on confidence and on class.
+    """
+
+    anchors: Anchors
+    entropy: BalancedBCE = field(default_factory=BalancedBCE)
+    box_weight: float = 1.0
+    confidence_weight: float = 1.0
+    class_weight: float = 1.0
+    ignore_iou: float = 0.5  # A box that overlaps an object by more is not taught as background.
+
+    def __post_init__(self) -> None:
+        shape = np.shape(self.anchors)
+        if shape[1:] != (2,) or shape[0] % len(STRIDES) or np.min(self.anchors) <= 0:
+            raise InputError("Give 3, 6, 9 or more anchors, each a width and a height above 0.")
+
+    @property
+    def per_cell(self) -> int:
+        return len(self.anchors) // len(STRIDES)
+
+    def build(self, classes: int) -> Detector:
+        return YOLODetector(self, classes)
+
+    def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
+        """Each object goes to its likest anchor, in the cell of its centre.
+
+        `places` index a batch's predictions, which run by image, grid, row, column and anchor.
+        """
+        objects, anchors = super().targets(crops, classes), np.array(self.anchors)
+        edges = objects["boxes"].double().numpy()
+        sides = edges[:, 2:] - edges[:, :2]
+        likest = shape_iou(sides, anchors).argmax(axis=1)
+        grid, anchor = np.divmod(likest, self.per_cell)
+        across = len(crops[0].pixels) // np.array(STRIDES)
+        starts = self.per_cell * np.cumsum([0, *across**2])
+        centres = (edges[:, :2] + sides / 2) / np.array(STRIDES)[grid, None]
+        centres = centres.clip(0, across[grid, None] - 1e-6)
+        column, row = centres.astype(np.int64).T
+        places = starts[grid] + (row * across[grid] + column) * self.per_cell + anchor
+        places += objects["owners"].numpy() * starts[-1]
+        places, first = np.unique(places, return_index=True)  # An anchor can learn only one.
+        offsets = np.hstack([centres % 1, np.log(sides / anchors[likest])])
+        by_crop = objects["boxes"].split([len(crop.labels) for crop in crops])
+        return {
+            "places": torch.from_numpy(places),
+            "offsets": torch.from_numpy(offsets[first]).float(),
+            "labels": objects["labels"][torch.from_numpy(first)],
+            "boxes": pad_sequence([*by_crop, torch.zeros(1, 4)], batch_first=True)[:-1],
+        }
+
+
+class Heads(nn.Module):
+    """From the coarsest grid to the finest, each of which also reads the one before it."""
+
+    def __init__(self, channels: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        self.trunks, self.outputs = nn.ModuleList(), nn.ModuleList()
+        for wide in channels:
+            narrow, from_coarser = wide // 2, 0 if wide == channels[-1] else wide // 2
+            self.trunks.append(
+                nn.Sequential(
+                    conv_bn_leaky(wide + from_coarser, narrow, 1),
+                    conv_bn_leaky(narrow, wide, 3),
+                    conv_bn_leaky(wide, narrow, 1),
+                    conv_bn_leaky(narrow, wide, 3),
+                    conv_bn_leaky(wide, narrow, 1),
+                )
+            )
+            last = nn.Sequential(conv_bn_leaky(narrow, wide, 3), nn.Conv2d(wide, outputs, 1))
+            self.outputs.append(last)
+        self.laterals = nn.ModuleList(conv_bn_leaky(wide, wide // 2, 1) for wide in channels[:-1])
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        trunks = [self.trunks[-1](maps[-1])]
+        for grid in reversed(range(len(self.laterals))):
+            coarser = interpolate(self.laterals[grid](trunks[0]), scale_factor=2.0)
+            trunks.insert(0, self.trunks[grid](torch.cat([coarser, maps[grid]], dim=1)))
+        return [output(trunk) for output, trunk in zip(self.outputs, trunks, strict=True)]
+
+
+class YOLODetector(HorizontalDetector):
+    def __init__(self, config: YOLOv3, classes: int) -> None:
+        super().__init__(config)
+        self.config, self.classes = config, classes
+        self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * (5 + classes))
+
+    def for_testing(self, precision: torch.dtype) -> Self:
+        self.heads = fuse(self.heads.eval()).to(precision)
+        return super().for_testing(precision)
+
+    def predictions(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """(B, P, 4) offsets, (B, P, 4) boxes, and logits: (B, P) confidence, (B, P, C) class."""
+        grids = [
+            grid.permute(0, 2, 3, 1) for grid in self.heads(self.backbone(self.normalise(images)))
+        ]
+        raw = torch.cat([g.reshape(len(images), -1, 5 + self.classes) for g in grids], 1).float()
+        offsets = torch.cat([raw[..., :2].sigmoid(), raw[..., 2:4]], dim=2)
+        cells, strides, anchors = (
+            self._priors(*images.shape[1:3]).to(raw.device).split([2, 1, 2], 1)
+        )
+        centres = (cells + offsets[..., :2].detach()) * strides
+        halves = anchors * offsets[..., 2:].detach().clamp(max=_MOST_LOG_SIZE).exp() / 2
+        boxes = torch.cat([centres - halves, centres + halves], dim=2)
+        return offsets, boxes, raw[..., 4] + _FIRST_CONFIDENCE, raw[..., 5:]
+
+    def _priors(self, height: int, width: int) -> Tensor:
+        """(P, 5): each prediction's column, row and stride, and its anchor's sides."""
+        by_grid, parts = np.reshape(self.config.anchors, (len(STRIDES), -1, 2)), []
+        for stride, anchors in zip(STRIDES, by_grid, strict=True):
+            row, column, anchor = np.indices((height // stride, width // stride, len(anchors)))
+            fields = column, row, np.full_like(row, stride), anchors[anchor]
+            parts.append(np.column_stack([f.reshape(row.size, -1) for f in fields]))
+        return torch.from_numpy(np.vstack(parts)).float()
+
+    def taught(
+        self, confidence: Tensor, boxes: Tensor, targets: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The confidence logits that the ignore rule leaves, and whether each has an object."""
+        assigned = torch.zeros_like(confidence, dtype=torch.bool).flatten()
+        assigned[targets["places"]] = True
+        overlaps = (box_iou(boxes, targets["boxes"]) > self.config.ignore_iou).any(dim=2)
+        counted = assigned | ~overlaps.flatten()
+        return confidence.flatten()[counted], assigned[counted]
+
+    def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Each loss is summed over an image and averaged over the batch."""
+        config, (offsets, boxes, confidence, classes) = self.config, self.predictions(images)
+        offsets, classes = (
+            x.flatten(0, 1).index_select(0, targets["places"]) for x in (offsets, classes)
+        )
+        is_class = one_hot(targets["labels"], self.classes).bool()
+        losses = {
+            "box": config.box_weight * (offsets - targets["offsets"]).square(),
+            "confidence": config.confidence_weight
+            * config.entropy(*self.taught(confidence, boxes, targets)),
+            "class": config.class_weight * config.entropy(classes, is_class),
+        }
+        return {name: terms.sum() / len(images) for name, terms in losses.items()}
+
+    def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
+        _, boxes, confidence, classes = self.predictions(images)
+        scores = confidence.sigmoid()[..., None] * classes.sigmoid()
+        return [above(min_score, *one) for one in zip(boxes, scores, strict=True)]

@@ -1,0 +1,98 @@
+"""What the two YOLOv3 papers share: a baseline at each scale, and its rivals.
+
+docs/yolov3.md gives our reading wherever the papers are silent or in error.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rsrepro.boxes.anchors import fit_anchors
+from rsrepro.data.dataset import Dataset
+from rsrepro.data.views import Views, levels_for
+from rsrepro.models.darknet import Darknet53
+from rsrepro.models.detector import DetectorConfig
+from rsrepro.models.rcnn import RFCN, FasterRCNN
+from rsrepro.models.ssd import SSD
+from rsrepro.models.yolo import YOLOv3
+from rsrepro.papers.vr_centernet import shortened
+from rsrepro.training.arm import Arm, Measure, Schedule, Testing
+
+_PAPER_VIEWS = Views(size=416)
+_LAPTOP_VIEWS = Views(
+    size=96,
+    rescale=(0.8, 1.25),
+    near_objects=0.7,
+    keep_whole=True,
+    near_clutter=0.25,
+    colour_jitter=0.15,
+    balance=0.5,
+)
+_NARROW = {"laptop": Darknet53(width=8, groups=8), "smoke": Darknet53(width=2, groups=2)}
+_LAPTOP_SCHEDULE = Schedule(1500, batch=8, learning_rate=3e-3, weight_decay=0.05, warmup_steps=100)
+_SMALL_SIDE = 20  # Pixels, for the object at the first quartile of size.
+_SMOKE_STEPS, _GENERATED_STEPS = 3, 300
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """What one paper says of its training, and what its table needs to be measured."""
+
+    anchors: int
+    epochs: int
+    warmup_epochs: int
+    batch: int
+    measures: tuple[Measure, ...]
+
+    def paper(self, dataset: Dataset) -> Arm:
+        epoch = math.ceil(len(dataset.split("train")) / self.batch)
+        schedule = Schedule(self.epochs * epoch, self.batch, 1e-3, 5e-4, self.warmup_epochs * epoch)
+        return self._arm(dataset, Darknet53(), _PAPER_VIEWS, schedule, pretrained=True)
+
+    def recipe(self, scale: str, dataset: Dataset) -> Arm:
+        """The baseline at a scale."""
+        if scale == "paper":
+            return self.paper(dataset)
+        sides = dataset.rectangles("train")[:, 2:4]
+        small, longest = np.quantile(np.sqrt(sides.prod(axis=1)), 0.25), np.quantile(sides, 0.999)
+        zoom = float(f"{min(_SMALL_SIDE / small, 1):.2g}")
+        views = replace(
+            _LAPTOP_VIEWS, zoom=zoom, levels=levels_for(zoom * longest, _LAPTOP_VIEWS.size)
+        )
+        if scale == "smoke":
+            views = replace(views, zoom=None, levels=1)
+        arm = self._arm(dataset, _NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
+        arm = shortened(arm, _GENERATED_STEPS if dataset.generated else None)
+        return shortened(arm, _SMOKE_STEPS if scale == "smoke" else None)
+
+    def _arm(
+        self,
+        dataset: Dataset,
+        backbone: Darknet53,
+        views: Views,
+        schedule: Schedule,
+        pretrained: bool,
+    ) -> Arm:
+        anchors = fit_anchors(views.sides_seen(dataset.split("train")), self.anchors)
+        testing = Testing(nms_iou=0.45, measures=self.measures)
+        return Arm(
+            "baseline", YOLOv3(anchors, backbone=backbone), views, schedule, pretrained, testing
+        )
+
+
+def rivals(baseline: Arm) -> list[Arm]:
+    """SSD, Faster R-CNN and R-FCN, with the baseline's backbone and the span of its anchors."""
+    assert isinstance(baseline.detector, YOLOv3)
+    backbone, side = baseline.detector.backbone, baseline.views.size
+    low, high = np.sqrt(np.prod(baseline.detector.anchors, axis=1))[[0, -1]].round(1).tolist()
+    # The usual numbers at the paper's 416 px, and in proportion to a smaller input's side.
+    share = side / _PAPER_VIEWS.size
+    regions = round(share * FasterRCNN.proposals), round(share * FasterRCNN.sampled)
+    detectors: dict[str, DetectorConfig] = {
+        "ssd": SSD((round(low / side, 3), round(high / side, 3)), backbone=backbone),
+        "faster_rcnn": FasterRCNN((low, high), *regions, backbone=backbone),
+        "rfcn": RFCN((low, high), *regions, backbone=backbone),
+    }
+    testing = replace(baseline.testing, measures=("costs", "sizes"))
+    return [replace(baseline, name=n, detector=d, testing=testing) for n, d in detectors.items()]
