@@ -160,17 +160,18 @@ def test_every_row_has_ws_and_the_papers_network_at_every_scale():
 
 class Brightness(nn.Module):
     def features(self, images):
-        return nn.functional.avg_pool2d(images.permute(0, 3, 1, 2).float(), 4) * -1
+        cells = nn.functional.avg_pool2d(images.permute(0, 3, 1, 2).float(), 4) * -1
+        return nn.functional.pad(cells[..., 1:-1, 1:-1], [1] * 4, value=-10)  # A blind rim.
 
 
-def test_the_activation_map_lies_on_its_image():
-    pixels = np.full((104, 200, 3), 10, np.uint8)
+def test_the_activation_map_lies_on_its_image_and_has_no_seams():
+    pixels = np.full((128, 192, 3), 10, np.uint8)
     pixels[56:96, 120:160] = 70
     predictor = Predictor(Brightness(), Views(32, zoom=0.5), arm.Testing(), CPU)
     strength = probes.activation(predictor, pixels)
     assert np.array_equal(strength, pixels[..., 0])
     totals = probes.totals_on_and_off(strength, np.array([square(120.4, 56.4, 39.2)]))
-    assert totals.tolist() == [[70 * 1600, 1600], [10 * 19200, 19200]]
+    assert totals.tolist() == [[70 * 1600, 1600], [10 * 22976, 22976]]
 
 
 def test_on_to_off_pools_the_pixels_of_weighted_images():

@@ -16,8 +16,8 @@ PAPER = replace(
     detector=CenterNet(VectorCode(ws="slender")),
     testing=Testing(measures=("costs", "activations")),
 )
-_MOST_STEPS = {"smoke": 4, "laptop": 1200}
-_GENERATED_STEPS = 200
+_MOST_STEPS = {"smoke": 4, "laptop": 800}
+_GENERATED_STEPS = 120
 _UNSTATED_DECODER = 3.1  # A tenth of the size: the paper does not describe its decoder or heads.
 _TWO_ROUNDINGS = 0.1
 
@@ -26,6 +26,8 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
     """The baseline at a scale."""
     arm = vr_centernet.shortened(vr_centernet.recipe(scale, dataset), _MOST_STEPS.get(scale))
     arm = vr_centernet.shortened(arm, _GENERATED_STEPS if dataset.generated else None)
+    if scale == "laptop":  # Chosen for the baseline on a validation part of UCAS-AOD.
+        arm = replace(arm, schedule=replace(arm.schedule, optimiser="muon", learning_rate=8e-3))
     if scale == "smoke":
         arm = replace(arm, views=replace(arm.views, tile_overlap=0))
     return replace(arm, detector=PAPER.detector, testing=PAPER.testing)

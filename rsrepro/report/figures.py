@@ -20,7 +20,9 @@ def differences(report: Report) -> Figure:
     findings = [
         finding
         for finding in report.findings
-        if isinstance(finding.claim, Difference) and finding.claim.metric.startswith("ap")
+        if isinstance(finding.claim, Difference)
+        and finding.claim.metric.startswith("ap")
+        and finding.by_seed
     ]
     with panels(1, size=(8.4, 1.3 + 0.5 * len(findings))) as (figure, (axes,)):
         axes.axvline(0, color="0.4", linewidth=1)
@@ -35,10 +37,13 @@ def differences(report: Report) -> Figure:
             if found.printed is not None:
                 axes.plot(found.printed, row, "D", color=PALETTE[3], label="quoted")
         axes.set_yticks(range(len(findings)), [finding.claim.text for finding in findings])
-        axes.set(ylim=(len(findings) - 0.4, -0.5), xlabel="difference (points of AP)")
+        axes.set(ylim=(max(len(findings), 1) - 0.4, -0.5), xlabel="difference (points of AP)")
         handles, labels = axes.get_legend_handles_labels()
         unique = dict(zip(labels, handles, strict=True))
-        figure.legend(unique.values(), unique, loc="outside upper right", ncols=4, frameon=False)
+        if unique:
+            figure.legend(
+                unique.values(), unique, loc="outside upper right", ncols=4, frameon=False
+            )
     return figure
 
 

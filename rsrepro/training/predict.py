@@ -1,9 +1,9 @@
 """Running a trained detector over whole images of any size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import batched, groupby
 
 import numpy as np
 import torch
@@ -11,13 +11,13 @@ import torch
 from rsrepro.boxes.corners import longest_sides
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
-from rsrepro.data.tiles import tiles
+from rsrepro.data.tiles import Tile, tiles
 from rsrepro.data.views import Level, Views
 from rsrepro.models.detector import Detector
 from rsrepro.training.arm import Testing
 from rsrepro.training.hardware import Hardware
 
-PIXELS_AT_ONCE = 2**19
+_PIXELS_AT_ONCE = 2**19
 _LARGE_BYTES = 2**24
 
 
@@ -51,17 +51,18 @@ class Predictor:
         finally:
             torch.set_num_threads(cores)  # The workers' setting is also every later thread's.
 
+    def tiled(self, pixels: np.ndarray) -> Iterator[tuple[Sequence[Tile], torch.Tensor]]:
+        """An image's tiles, a batch at a time, with their pixels on the device."""
+        grid = tiles(pixels.shape[1], pixels.shape[0], self.views)
+        for group in batched(grid, max(_PIXELS_AT_ONCE // grid[0].extent.prod(), 1), strict=False):
+            inputs = torch.from_numpy(np.stack([tile.cut(pixels) for tile in group]))
+            yield group, inputs.to(self.hardware.device)
+
     def _in_level(self, level: Level) -> Detections:
-        grid = tiles(level.pixels.shape[1], level.pixels.shape[0], self.views)
-        batch = max(PIXELS_AT_ONCE // grid[0].extent.prod(), 1)
         parts = []
-        for start in range(0, len(grid), batch):
-            group = grid[start : start + batch]
-            inputs = torch.from_numpy(np.stack([tile.cut(level.pixels) for tile in group]))
+        for group, inputs in self.tiled(level.pixels):
             with torch.inference_mode(), self.hardware.autocast():
-                outputs = self.model.detect(
-                    inputs.to(self.hardware.device), self.testing.min_score, level.halvings
-                )
+                outputs = self.model.detect(inputs, self.testing.min_score, level.halvings)
             parts += [tile.own(found) for tile, found in zip(group, outputs, strict=True)]
         found = Detections.join(parts)
         found = found[level.answers_for(longest_sides(found.corners))]

@@ -11,12 +11,13 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 from torch.utils.flop_counter import FlopCounterMode
 
 from rsrepro.data.dataset import LabelledImage
 from rsrepro.metrics.scores import rounded
 from rsrepro.models.adaptive import Beta
-from rsrepro.training.predict import PIXELS_AT_ONCE, Predictor
+from rsrepro.training.predict import Predictor
 
 _TIMED_IMAGES = 5
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
@@ -50,21 +51,20 @@ def seconds_an_image(predictor: Predictor, images: Sequence[LabelledImage]) -> f
 def activation(predictor: Predictor, pixels: np.ndarray) -> np.ndarray:
     """(H, W): the mean magnitude of the backbone's output over an image.
 
-    The network sees it in tiles of the training size, since SA and GC pool over their input.
+    It comes from the parts of the tiles that detection uses. At a tile's edge it follows the
+    padding more than the image.
     """
-    side, scaled = predictor.views.size, next(predictor.views.pyramid(pixels)).pixels
-    height, width = scaled.shape[:2]
-    padded = torch.from_numpy(np.pad(scaled, ((0, -height % side), (0, -width % side), (0, 0))))
-    grid = padded.unflatten(0, (-1, side)).unflatten(2, (-1, side)).transpose(1, 2)
-    with torch.inference_mode(), predictor.hardware.autocast():
-        maps = [
-            predictor.model.features(tiles.to(predictor.hardware.device)).float().abs().mean(dim=1)
-            for tiles in grid.flatten(0, 1).split(max(PIXELS_AT_ONCE // side**2, 1))
-        ]
-    cells = torch.cat(maps).unflatten(0, grid.shape[:2]).transpose(1, 2).flatten(2).flatten(0, 1)
-    nearest = cv2.INTER_NEAREST_EXACT
-    whole = cv2.resize(cells.cpu().numpy(), padded.shape[1::-1], interpolation=nearest)
-    return cv2.resize(whole[:height, :width], pixels.shape[1::-1], interpolation=nearest)
+    scaled = next(predictor.views.pyramid(pixels)).pixels
+    whole = np.zeros(scaled.shape[:2], np.float32)
+    for group, inputs in predictor.tiled(scaled):
+        with torch.inference_mode(), predictor.hardware.autocast():
+            cells = predictor.model.features(inputs).float().abs().mean(dim=1, keepdim=True)
+        maps = interpolate(cells, inputs.shape[1:3])[:, 0].cpu().numpy()
+        for tile, strength in zip(group, maps, strict=True):
+            (left, top), (right, bottom) = np.ceil([tile.low, tile.high]).astype(int)
+            x, y = tile.origin
+            whole[top:bottom, left:right] = strength[top - y : bottom - y, left - x : right - x]
+    return cv2.resize(whole, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def totals_on_and_off(strength: np.ndarray, corners: np.ndarray) -> np.ndarray:
