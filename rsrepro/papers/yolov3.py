@@ -30,7 +30,7 @@ _LAPTOP_VIEWS = Views(
     balance=0.5,
 )
 _NARROW = {"laptop": Darknet53(width=8, groups=8), "smoke": Darknet53(width=2, groups=2)}
-_LAPTOP_SCHEDULE = Schedule(1500, batch=8, learning_rate=3e-3, weight_decay=0.05, warmup_steps=100)
+_LAPTOP_SCHEDULE = Schedule(1200, 8, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMALL_SIDE = 20  # Pixels, for the object at the first quartile of size.
 _SMOKE_STEPS, _GENERATED_STEPS = 3, 300
 

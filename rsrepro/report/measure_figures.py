@@ -122,7 +122,7 @@ def confusion(report: Report) -> Figure:
 def ease(report: Report) -> Figure:
     """How the confidence samples, and each arm's own loss on them, divide by θ after training."""
     rows = [
-        {"arm": arm, "θ": f"{low}–{high}", "samples": samples, "loss": loss}
+        {"arm": arm, "θ": f"{low} to\n{high}", "samples": samples, "loss": loss}
         for arm, seeds in report.curves("ease").items()
         for seed in seeds
         for (low, high), samples, loss in zip(
@@ -148,4 +148,5 @@ def ease(report: Report) -> Figure:
             )
             panel.set(xlabel="θ, from hard to easy", ylabel=f"share of the {share} (%)")
         axes[0].set(yscale="log", ylim=(1e-3, 150))
+        axes[0].yaxis.set_major_formatter("{x:g}")
     return figure
