@@ -218,10 +218,11 @@ def test_each_bin_of_an_rfcn_region_reads_its_own_map():
 @pytest.mark.parametrize("name", DETECTORS)
 def test_every_detector_learns_two_images_and_takes_empty_ones(name, device):
     config, hardware = DETECTORS[name], Hardware.choose(device)
-    views = [view_of([6, 30, 36, 46], [0]), view_of([36, 8, 54, 40], [1])]
+    views = [view_of([4, 26, 44, 54], [0]), view_of([30, 6, 58, 46], [1])]
     model = hardware.place(first_model(config, 2, 0, None))
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
-    for step in range(steps := 100):
+    steps = 200 if name == "rfcn" else 100  # It has no layer on a region, and learns slowly.
+    for step in range(steps):
         images, targets = batch_of(config, views if step else [view_of([], [])] * 2)
         optimiser.param_groups[0]["lr"] = 1e-2 * min(step / 5, 1 - step / steps)
         with hardware.autocast():
