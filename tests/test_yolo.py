@@ -223,8 +223,12 @@ def test_every_detector_learns_two_images_and_takes_empty_ones(name, device):
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     steps = 200 if name == "rfcn" else 100  # It has no layer on a region, and learns slowly.
     for step in range(steps):
+        # Over two images, BatchNorm's running variance is up to twice the batch's own.
+        for layer in model.modules() if step == steps // 3 else ():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
         images, targets = batch_of(config, views if step else [view_of([], [])] * 2)
-        optimiser.param_groups[0]["lr"] = 1e-2 * min(step / 5, 1 - step / steps)
+        optimiser.param_groups[0]["lr"] = 1e-2 * min(step / 5, (1 - step / steps) ** 2)
         with hardware.autocast():
             losses = model(images.to(device), {k: v.to(device) for k, v in targets.items()})
         sum(losses.values()).backward()
