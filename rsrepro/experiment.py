@@ -8,7 +8,7 @@ from dataclasses import replace
 from matplotlib.figure import Figure
 
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.readers.layouts import LAYOUTS, locate, read_dataset
+from rsrepro.data.readers.layouts import locate, read_dataset
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.papers.claims import Table
@@ -50,7 +50,7 @@ class Experiment:
         self._runs: list[Run] = []
 
     def _find_data(self) -> Dataset:
-        wanted = [name for name in self.table.datasets if name in LAYOUTS]
+        wanted = self.table.layouts
         if self.settings.data:
             return read_dataset(project_path(self.settings.data), wanted)
         default = project_path("data")

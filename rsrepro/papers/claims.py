@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from rsrepro.data.dataset import Dataset
+from rsrepro.data.readers.layouts import LAYOUTS
 from rsrepro.training.arm import Arm
 
 
@@ -97,3 +98,8 @@ class Table:
         "ap_by_aspect",
         "loss_curves",
     )
+
+    @property
+    def layouts(self) -> list[str]:
+        """Those of its data sets that a user can get and we can read."""
+        return [name for name in self.datasets if name in LAYOUTS]

@@ -10,7 +10,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from rsrepro.data.readers.layouts import LAYOUTS
 from rsrepro.report import figures, illustrations, measure_figures, tables
 from rsrepro.report.report import Report
 
@@ -74,10 +73,7 @@ def picture_path(report: Report, name: str) -> Path:
 
 def standing(report: Report) -> list[str]:
     """How far to trust the report, and anything else that a reader must not miss."""
-    target, datasets = (
-        report.table.target,
-        " or ".join(name for name in report.table.datasets if name in LAYOUTS),
-    )
+    target, datasets = report.table.target, " or ".join(report.table.layouts)
     if report.data["generated"]:
         said = (
             "Generated scenes judge nothing: they only show that the code runs. To check the paper "

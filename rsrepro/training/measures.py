@@ -5,6 +5,7 @@ Only YOLOv3 has "ease" and "anchors".
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -51,7 +52,7 @@ class Tested:
     def images(self) -> list[LabelledImage]:
         return self.dataset.split("test")
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """How often each image counts: first once, and then as in each resample."""
         return np.vstack([np.ones(len(self.images)), resample_weights(len(self.images))])
@@ -93,8 +94,9 @@ def _kappa(run: Tested) -> None:
     for metric, iou in THRESHOLDS.items():
         name = metric.replace("ap", "kappa")
         confusion = Confusion.of(run.images, run.found, classes, difficult, iou)
-        run.keep(name, kappa(np.tensordot(run.weights, confusion.matrices(), axes=1)))
-        counts[name] = confusion.matrices().sum(axis=0).tolist()
+        by_image = confusion.matrices()
+        run.keep(name, kappa(np.tensordot(run.weights, by_image, axes=1)))
+        counts[name] = by_image.sum(axis=0).tolist()
         matrices = np.array([confusion.matrices(least).sum(axis=0) for least in least_scores])
         by_score[name] = rounded(kappa(matrices), 4)
 
