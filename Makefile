@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TARGETS := table3 table4 sk-yolov3 balance-factor ladder
+TARGETS := table3 table4 dsconv-cbam sk-yolov3 balance-factor ladder
 OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
@@ -21,6 +21,7 @@ option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 help:
 	@echo 'make table3          VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
 	@echo 'make table4          VR-CenterNet, Table 4: do its activation (SA) and attention (GC-SAL) help?'
+	@echo 'make dsconv-cbam     do separable convolutions and CBAM help CenterNet on DOTA?'
 	@echo 'make sk-yolov3       do selective kernels and weighted anchors help YOLOv3?'
 	@echo 'make balance-factor  does a factor for easy and hard samples help it?'
 	@echo 'make ladder          from VR-CenterNet to our fast recipe, one change at a time'

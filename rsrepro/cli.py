@@ -19,7 +19,10 @@ from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
 from rsrepro.settings import Settings, project_path
 lazy from rsrepro import fast
+lazy from rsrepro.data import scenes
+lazy from rsrepro.data.coco import write_coco
 lazy from rsrepro.data.inputs import named_images
+lazy from rsrepro.data.readers.layouts import read_dataset
 lazy from rsrepro.metrics import evaluate as scoring
 lazy from rsrepro.report.publish import rebuild
 
@@ -30,6 +33,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+data_app = typer.Typer(help="Prepare data sets.", no_args_is_help=True)
+app.add_typer(data_app, name="data")
 
 
 class DifficultRule(StrEnum):
@@ -189,6 +196,23 @@ def detect(
         print(f"{sum(map(len, done.found.values()))} boxes in {len(done.found)} images: {out}")
     if done.failures:
         sys.exit("\n".join(f"error: {failure}" for failure in done.failures))
+
+
+@data_app.command()
+def tile(
+    data: Annotated[Path, Argument(help="A data set.")],
+    out: Annotated[Path, _option("DIR", "A folder for the tiles and each split's JSON file.")],
+    size: Annotated[int, _option("PIXELS", "A tile's side.")] = 1024,
+    overlap: Annotated[int, _option("PIXELS", "Between neighbouring tiles.")] = 100,
+    keep: Annotated[float, _option("SHARE", "Of its area, for a cut object to stay.")] = 0.7,
+) -> None:
+    """Cut scenes into tiles, with horizontal boxes in COCO's JSON format."""
+    tiling = scenes.Tiling(size, overlap, keep)
+    dataset = scenes.tiled(read_dataset(data), tiling, out)
+    for split, images in dataset.splits.items():
+        write_coco(out / f"{split}.json", images, dataset.classes)
+        print(f"{out / f'{split}.json'}: {len(images)} tiles")
+    print(*dataset.notes, sep="\n")
 
 
 def main() -> None:

@@ -4,11 +4,13 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from matplotlib.figure import Figure
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers.layouts import locate, read_dataset
+from rsrepro.data.scenes import scenes_of, tiled
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.papers.claims import Table
@@ -65,6 +67,11 @@ class Experiment:
             dataset = for_validation(dataset)
         if self.settings.scale == "smoke":
             dataset = sample(dataset, *self.table.smoke_images)
+        if self.table.tiling:  # After every split, so that tiles follow their scene.
+            used = {split: dataset.split(split) for split in ("train", "test")}
+            cache = project_path(self.settings.runs) / "tiles"
+            self._scenes = used["train"]
+            dataset = tiled(replace(dataset, splits=used), self.table.tiling, cache)
         for split in ("train", "test"):
             if not len(dataset.rectangles(split)):
                 raise InputError(f"{dataset.name}: its {split} images hold no objects. Label some.")
@@ -111,6 +118,16 @@ class Experiment:
         pixels = [image.pixels() for image in images]
         found = {arm: list(one.many(pixels)) for arm, one in self._predictors(arm_names).items()}
         return pictures.side_by_side(images, found)
+
+    def tiles(self) -> Figure:
+        """A training scene that takes several tiles, and the most crowded of them."""
+        images = self.dataset.split("train")
+        groups = [list(tiles) for _, tiles in groupby(images, lambda image: scenes_of([image]))]
+        scene, tiles = max(
+            zip(self._scenes, groups, strict=True),
+            key=lambda pair: (1 < len(pair[1]) <= 9, len(pair[0].classes)),
+        )
+        return pictures.tiling(scene, tiles)
 
     def backbone_output(self, *arm_names: str) -> Figure:
         """The backbone's output on a test image with the median number of objects."""

@@ -26,6 +26,7 @@ NOTEBOOKS = (
 TARGETS = {
     "table3": "table3_ws_ablation.ipynb",
     "table4": "table4_modules_ablation.ipynb",
+    "dsconv-cbam": "dsconv_cbam.ipynb",
     "sk-yolov3": "sk_yolov3.ipynb",
     "balance-factor": "balance_factor.ipynb",
     "ladder": "ladder_to_fast_recipe.ipynb",

@@ -33,6 +33,7 @@ class Airport:
     seed: tuple[int, int]
     boxes: np.ndarray
     kinds: list[str]
+    extent: ClassVar = _EXTENT
     outlines: ClassVar = {"car": [_CAR], "plane": [_WINGS, _TAIL, _FUSELAGE], "shed": [BOX]}
 
     @classmethod

@@ -3,6 +3,8 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -12,51 +14,73 @@ from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.views import View, Views
 from rsrepro.errors import OutOfTimeError
 
+HELD_BYTES = 3 * 2**30
+_QUICK_BYTES = 2**22
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TOO_LONG = 1.25  # Of a level's longest. Such an object is background there, and found further up.
 
 
+@dataclass(frozen=True, eq=False)
+class _Scene:
+    """One level of an image's pyramid. `source` is its pixels, or the image to read them from."""
+
+    source: np.ndarray | LabelledImage
+    extent: np.ndarray
+    halvings: int
+    corners: np.ndarray
+    labels: np.ndarray
+    own: np.ndarray  # The objects that crops of it are placed on.
+    clutter: np.ndarray
+
+
 class Crops:
-    """Each image is decoded once, and a batch depends on (seed, step) alone.
+    """A batch depends on (seed, step) alone.
+
+    Each image is decoded once until `HELD_BYTES` are in memory. Past that, one that is quick to
+    decode, such as a tile, is read again whenever it is drawn.
 
     Raises OutOfTimeError if decoding goes on past `deadline`, a `time.time()`.
     """
 
     def __init__(self, dataset: Dataset, views: Views, deadline: float = math.inf) -> None:
-        def scenes_of(image: LabelledImage) -> list[tuple[View, np.ndarray]]:
-            """Each level, with the objects that crops of it are placed on."""
+        self.views, self._cell = views, max(views.size // 4, 1)
+
+        def scenes_of(image: LabelledImage) -> tuple[list[_Scene], bool]:
+            """Each level, and whether the image is quick to read again."""
             if time.time() > deadline:
                 raise OutOfTimeError
-            scenes, labels = [], image.labels(dataset.classes)
-            for level in views.pyramid(image.pixels()):
+            scenes, labels, pixels = [], image.labels(dataset.classes), image.pixels()
+            for level in views.pyramid(pixels):
                 corners = (image.corners + dataset.label_offset) * level.factors
                 lengths = image.rectangles[:, 2] * level.factors.mean()
                 kept = lengths <= _TOO_LONG * level.longest
-                scene = View(
-                    level.pixels, corners[kept], labels[kept], np.full((1, 1), level.halvings)
-                )
-                scenes.append((scene, level.answers_for(lengths[kept])))
-            return scenes
+                objects = corners[kept], labels[kept], level.answers_for(lengths[kept])
+                clutter = _clutter(level.pixels, self._cell) if views.near_clutter else np.zeros(0)
+                extent = np.array(level.pixels.shape[1::-1])
+                scenes.append(_Scene(level.pixels, extent, level.halvings, *objects, clutter))
+            return scenes, pixels.nbytes <= _QUICK_BYTES
 
-        with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
-            levels = [one for image in pool.map(scenes_of, dataset.split("train")) for one in image]
-        self.views = views
-        self.scenes = [scene for scene, _ in levels]
-        self._objects = [(scene, box) for scene, own in levels for box in scene.corners[own]]
+        self.scenes: list[_Scene] = []
+        images, cores, held = dataset.split("train"), cv2.getNumThreads(), 0
+        with ThreadPoolExecutor(cores) as pool:
+            decoded = pool.map(scenes_of, images, buffersize=2 * cores)
+            for image, (levels, is_quick) in zip(images, decoded, strict=True):
+                held += sum(3 * int(level.extent.prod()) for level in levels)
+                let_go = is_quick and held > HELD_BYTES
+                self.scenes += [replace(one, source=image) if let_go else one for one in levels]
+        self._objects = [(scene, box) for scene in self.scenes for box in scene.corners[scene.own]]
         if views.balance:
-            labels = np.concatenate([scene.labels[own] for scene, own in levels])
+            labels = np.concatenate([scene.labels[scene.own] for scene in self.scenes])
             self._object_weight = np.cumsum(np.bincount(labels)[labels] ** -float(views.balance))
         if views.near_clutter:
-            self._cell = max(views.size // 4, 1)
-            self._clutter = [_clutter(scene.pixels, self._cell) for scene in self.scenes]
-            self._scene_clutter = np.cumsum([cells[-1, -1] for cells in self._clutter])
+            self._scene_clutter = np.cumsum([scene.clutter[-1, -1] for scene in self.scenes])
 
     def batch(self, seed: int, step: int, count: int) -> list[View]:
         """`count` inputs, each a mosaic of crops or a single one."""
         rng, side = np.random.default_rng([seed, step]), self.views.mosaic
         return [_mosaic([self._crop(rng) for _ in range(side**2)], side) for _ in range(count)]
 
-    def _place(self, window: float, rng: np.random.Generator) -> tuple[View, np.ndarray]:
+    def _place(self, window: float, rng: np.random.Generator) -> tuple[_Scene, np.ndarray]:
         """A scene, and the centre of a crop that is `window` of its pixels wide."""
         views, kind = self.views, rng.random()
         if kind < views.near_objects:
@@ -70,13 +94,16 @@ class Crops:
                 shift *= np.maximum(1 - np.ptp(box, axis=0) / window, 0.1)
             return scene, box.mean(axis=0) + shift
         if kind < views.near_objects + views.near_clutter:
-            index = _draw(self._scene_clutter, rng)
-            cells = self._clutter[index]
-            row, column = divmod(_draw(cells.ravel(), rng), cells.shape[1])
-            return self.scenes[index], (rng.random(2) + np.array([column, row])) * self._cell
+            scene = self.scenes[_draw(self._scene_clutter, rng)]
+            row, column = divmod(_draw(scene.clutter.ravel(), rng), scene.clutter.shape[1])
+            return scene, (rng.random(2) + np.array([column, row])) * self._cell
         scene = self.scenes[rng.integers(len(self.scenes))]
-        extent = np.array(scene.pixels.shape[1::-1])
-        return scene, extent / 2 + rng.uniform(-0.5, 0.5, 2) * np.abs(extent - window)
+        return scene, scene.extent / 2 + rng.uniform(-0.5, 0.5, 2) * np.abs(scene.extent - window)
+
+    def _pixels(self, scene: _Scene) -> np.ndarray:
+        if isinstance(scene.source, np.ndarray):
+            return scene.source
+        return next(islice(self.views.pyramid(scene.source.pixels()), scene.halvings, None)).pixels
 
     def _crop(self, rng: np.random.Generator) -> View:
         views = self.views
@@ -92,8 +119,8 @@ class Crops:
         corners = transform(scene.corners, affine)
         middles = corners.mean(axis=1)
         inside = ((middles >= 0) & (middles < views.size)).all(axis=1)
-        pixels = _jitter(_warp(scene.pixels, affine, views), views.colour_jitter, rng)
-        return View(pixels, corners[inside], scene.labels[inside], scene.halvings)
+        pixels = _jitter(_warp(self._pixels(scene), affine, views), views.colour_jitter, rng)
+        return View(pixels, corners[inside], scene.labels[inside], np.full((1, 1), scene.halvings))
 
 
 def _mosaic(crops: list[View], side: int) -> View:

@@ -13,6 +13,8 @@ from rsrepro.boxes.corners import to_rectangles
 from rsrepro.data.images import read_image
 from rsrepro.errors import InputError
 
+Source = Path | Callable[[], np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
@@ -26,7 +28,7 @@ class LabelledImage:
     corners: np.ndarray
     classes: tuple[str, ...]
     difficult: np.ndarray
-    source: Path | Callable[[], np.ndarray] | None = None
+    source: Source | None = None
     skipped: int = 0
 
     def pixels(self) -> np.ndarray:
@@ -64,7 +66,8 @@ class Dataset:
     sentences for the report about anything that was left out. `label_offset` is what to add to a
     label's x and y to reach the pixels that it means: training adds it and detection takes it off
     again, so scores are always against the corners as labelled. `repeats_places` says that its
-    images may be turned or shifted views of one another, under a split of our own.
+    images may be turned or shifted views of one another, under a split of our own. `colours` are
+    the mean and deviation of red, green and blue, for a network to use in place of ImageNet's.
     """
 
     name: str
@@ -74,6 +77,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     label_offset: float = 0.0
     repeats_places: bool = False
+    colours: tuple[tuple[float, ...], tuple[float, ...]] | None = None
 
     def split(self, name: str) -> list[LabelledImage]:
         if not self.splits.get(name):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _SEAM_SLACK = 4
 # Large tiles start on multiples of every network's stride, so an object meets the same grid of
 # cells in whichever tile it lies. It also leaves few shapes, each of which compiles its kernels.
 _GRID = 32
+
+_Span = tuple[int, int, float, float]  # Along one axis: a tile's start and side, and its share.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,24 @@ class Tile:
 
 def tiles(width: int, height: int, views: Views) -> list[Tile]:
     """Tiles of one shape over every pixel. Each point belongs to the tile with the best view."""
-    columns, rows = _spans(width, views), _spans(height, views)
+    return _grid(_spans(width, views), _spans(height, views))
+
+
+def stepped_tiles(width: int, height: int, size: int, overlap: int) -> list[Tile]:
+    """Tiles a fixed step apart, but for the last of each row and column, which ends at the edge."""
+
+    def spans(extent: int) -> list[_Span]:
+        side = min(size, extent)
+        return _shares(extent, [*range(0, extent - side, size - overlap), extent - side], side)
+
+    return _grid(spans(width), spans(height))
+
+
+def _grid(columns: list[_Span], rows: list[_Span]) -> list[Tile]:
     return [Tile(*map(np.array, zip(x, y, strict=True))) for y in rows for x in columns]
 
 
-def _spans(extent: int, views: Views) -> list[tuple[int, int, float, float]]:
-    """Along one axis: each tile's start and side, and the bounds of its share."""
+def _spans(extent: int, views: Views) -> list[_Span]:
     if views.largest_tile:
         overlap = _on_grid(views.largest_tile * views.tile_overlap)
         count = max(math.ceil((extent - overlap) / max(views.largest_tile - overlap, _GRID)), 1)
@@ -58,8 +73,12 @@ def _spans(extent: int, views: Views) -> list[tuple[int, int, float, float]]:
         side, slack = views.size, max(extent - views.size, 0)
         count = 1 + math.ceil(slack / (side * (1 - views.tile_overlap)))
         starts = np.linspace(0, slack, count).round().astype(int)
-    seams = [0, *(starts[:-1] + starts[1:] + side) / 2, extent]
-    return [(start, side, seams[i], seams[i + 1]) for i, start in enumerate(starts.tolist())]
+    return _shares(extent, starts.tolist(), side)
+
+
+def _shares(extent: int, starts: list[int], side: int) -> list[_Span]:
+    seams = [0, *((first + second + side) / 2 for first, second in pairwise(starts)), extent]
+    return [(start, side, seams[i], seams[i + 1]) for i, start in enumerate(starts)]
 
 
 def _on_grid(length: float) -> int:

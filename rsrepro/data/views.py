@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import cv2
 import numpy as np
@@ -78,6 +79,13 @@ class Views:
             raise InputError(f"size, zoom, rescale, levels and mosaic must be above 0 in {self}.")
         if not 0 <= self.tile_overlap < 1:
             raise InputError(f"tile_overlap is {self.tile_overlap}. Give a share in [0, 1).")
+
+    def fitted(self, rectangles: np.ndarray, small_side: float) -> Self:
+        """Zoomed out until a quarter of (N, 5) objects are under `small_side`, with a pyramid."""
+        sides = rectangles[:, 2:4]
+        small, longest = np.quantile(np.sqrt(sides.prod(axis=1)), 0.25), np.quantile(sides, 0.999)
+        zoom = float(f"{min(small_side / small, 1):.2g}")
+        return replace(self, zoom=zoom, levels=levels_for(zoom * longest, self.size))
 
     def pyramid(self, pixels: np.ndarray) -> Iterator[Level]:
         """The image at the network's scale, and then at each half of that."""

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from rsrepro.boxes.corners import to_rectangles
+from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.scenes import scene_indices
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import Matches
 
@@ -20,6 +22,12 @@ def resample_weights(images: int, count: int = RESAMPLES) -> np.ndarray:
     """(count, images): how often each bootstrap resample draws each image, for every run."""
     # Unlike Generator, RandomState promises the same stream in every NumPy version.
     return np.random.RandomState(0).multinomial(images, np.full(images, 1 / images), size=count)
+
+
+def scene_weights(images: Sequence[LabelledImage]) -> np.ndarray:
+    """As `resample_weights`, but the tiles of a scene are drawn together, for they are alike."""
+    scenes = scene_indices(images)
+    return resample_weights(scenes.max() + 1)[:, scenes]
 
 
 def named_scores(

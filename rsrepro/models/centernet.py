@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
 from torch.nn.functional import interpolate, max_pool2d, pad
 
 from rsrepro.boxes.corners import to_rectangles
@@ -51,6 +50,7 @@ class Backbone(Protocol):
     imagenet_weights: ClassVar[str]
     deepest_stride: ClassVar[int]
     stride: ClassVar[int]
+    stacks: ClassVar[int]  # Maps that are taught. The last of them detects.
     folds_batch_norms: ClassVar[bool]  # Into its convolutions, to test faster. It must trace.
 
     @property
@@ -64,7 +64,7 @@ class Backbone(Protocol):
         """Whether some BatchNorm sees one value for each input."""
 
     def build(self) -> tuple[LastThreeMaps, nn.Module]:
-        """The backbone, and the decoder that turns its levels into one map."""
+        """The backbone, and the decoder that turns its levels into `stacks` maps, joined."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,18 @@ class _Logits(nn.Conv2d):
     first_bias = math.log(0.01 / 0.99)
 
 
+def _heads(config: CenterNet, classes: int) -> tuple[nn.Sequential, nn.ModuleDict]:
+    channels, width = config.backbone.channels, config.head_width
+    heatmap = nn.Sequential(
+        nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True), _Logits(width, classes, 1)
+    )
+    boxes = {
+        name: nn.Sequential(nn.Linear(9 * channels, width), nn.ReLU(), nn.Linear(width, outputs))
+        for name, outputs in config.code.heads.items()
+    }
+    return heatmap, nn.ModuleDict(boxes)
+
+
 class CenterNetDetector(Detector):
     """Every head is a 3×3 convolution, a ReLU and a 1×1 convolution.
 
@@ -141,19 +153,11 @@ class CenterNetDetector(Detector):
         super().__init__()
         self.config = config
         self.backbone, self.decoder = config.backbone.build()
-        channels, width = config.backbone.channels, config.head_width
         if config.knows_level:
             self.per_halving = nn.Parameter(torch.zeros(config.backbone.deepest_channels))
-        self.heatmap_head = nn.Sequential(
-            nn.Conv2d(channels, width, 3, padding=1),
-            nn.ReLU(inplace=True),
-            _Logits(width, classes, 1),
-        )
-        self.box_heads = nn.ModuleDict(
-            {
-                name: nn.Sequential(nn.Linear(9 * channels, width), nn.ReLU(), nn.Linear(width, n))
-                for name, n in config.code.heads.items()
-            }
+        self.heatmap_head, self.box_heads = _heads(config, classes)
+        self.earlier_heads: Any = nn.ModuleList(
+            nn.ModuleList(_heads(config, classes)) for _ in range(config.backbone.stacks - 1)
         )
 
     def tie_weights(self) -> None:
@@ -167,21 +171,24 @@ class CenterNetDetector(Detector):
                 share_turns(weight, kernel=3 if weight.ndim == 2 else None)
 
     def for_testing(self, precision: torch.dtype) -> Self:
-        self.eval()
         if self.config.backbone.folds_batch_norms:
-            for name in ("backbone", "decoder"):
-                self.set_submodule(name, fuse(self.get_submodule(name)).to(precision))
-        return self
+            self._fold_batch_norms(precision, "backbone", "decoder")
+        return self.eval()
 
     def features(self, images: Tensor, halvings: Tensor | None = None) -> Tensor:
-        """(B, H, W, 3) bytes and their grids of halvings → the (B, C, H/4, W/4) map for heads."""
+        return self._stacks(images, halvings)[-1]
+
+    def _stacks(self, images: Tensor, halvings: Tensor | None) -> Sequence[Tensor]:
+        """(B, H, W, 3) bytes and their grids of halvings → each stack's (B, C, H/4, W/4) map."""
         *finer, deepest = self.backbone(self.normalise(images))
         if self.config.knows_level and halvings is not None:
             grid = interpolate(halvings[:, None], deepest.shape[2:])
             deepest = deepest + (grid * self.per_halving[:, None, None]).to(deepest.dtype)
-        return self.decoder([*finer, deepest])
+        return self.decoder([*finer, deepest]).chunk(self.config.backbone.stacks, dim=1)
 
-    def boxes_at(self, features: Tensor, places: Tensor) -> dict[str, Tensor]:
+    def boxes_at(
+        self, features: Tensor, places: Tensor, heads: nn.ModuleDict | None = None
+    ) -> dict[str, Tensor]:
         """Each box head's output at (N, 3) places: image, row, column."""
         padded = pad(features.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
         _, height, width, channels = padded.shape
@@ -191,16 +198,22 @@ class CenterNetDetector(Detector):
         # Unlike plain indexing, index_select sums its gradients in a fixed order on the CPU.
         patches = padded.flatten(0, 2).index_select(0, rows.flatten()).view(-1, 9 * channels)
         with torch.autocast(features.device.type, enabled=False):
-            return {name: head(patches.float()) for name, head in self.box_heads.items()}
+            return {name: head(patches.float()) for name, head in (heads or self.box_heads).items()}
 
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        features, places = self.features(images, targets["halvings"]), targets["places"]
-        logits = self.heatmap_head(features)
-        objects = len(places) // len(_NEIGHBOURS) if self.config.spread else len(places)
-        return {
-            "heatmap": self.config.heatmap_loss(logits, targets["heatmaps"], objects),
-            **self.config.code.losses(self.boxes_at(features, places), targets["codes"]),
-        }
+        """Each loss is the mean over the stacks."""
+        config, places = self.config, targets["places"]
+        objects = len(places) // len(_NEIGHBOURS) if config.spread else len(places)
+        heads = [*self.earlier_heads, (self.heatmap_head, self.box_heads)]
+        stacks = zip(self._stacks(images, targets["halvings"]), heads, strict=True)
+        losses = [
+            {
+                "heatmap": config.heatmap_loss(heatmap(features), targets["heatmaps"], objects),
+                **config.code.losses(self.boxes_at(features, places, boxes), targets["codes"]),
+            }
+            for features, (heatmap, boxes) in stacks
+        ]
+        return {name: torch.stack([one[name] for one in losses]).mean() for name in losses[0]}
 
     def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
         features = self.features(images, self.mean.new_full((1, 1, 1), halvings))

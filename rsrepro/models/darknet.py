@@ -7,12 +7,11 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from rsrepro.models.layers import LastThreeMaps
+from rsrepro.models.layers import FIRST_GAIN, LastThreeMaps
 from rsrepro.models.selective_kernel import SelectiveKernel
 
 BLOCKS = (1, 2, 8, 8, 4)
 STRIDES = (8, 16, 32)
-_FIRST_GAIN = 0.1  # From scratch, 23 blocks train sooner if each starts close to its shortcut.
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Residual(nn.Module):
             self.conv2 = conv_bn_leaky(channels // 2, channels, 3)
             last = [self.conv2]
         for layers in last:
-            nn.init.constant_(next(layers[1].parameters()), _FIRST_GAIN)
+            nn.init.constant_(next(layers[1].parameters()), FIRST_GAIN)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.conv2(self.conv1(x))
@@ -75,8 +74,6 @@ class _Stages(LastThreeMaps):
     def from_timm(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Everything but the SK units, which start fresh."""
         units = tuple(f"{n}." for n, m in self.named_modules() if isinstance(m, SelectiveKernel))
-        return {
-            key: state[key.replace("stage", "stages.")]
-            for key in self.state_dict()
-            if not key.startswith(units) and "num_batches_tracked" not in key
-        }
+        fresh = {key: value for key, value in self.state_dict().items() if key.startswith(units)}
+        renamed = {key.replace("stages.", "stage"): value for key, value in state.items()}
+        return super().from_timm(renamed | fresh)

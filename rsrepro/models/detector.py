@@ -6,6 +6,7 @@ from typing import Protocol, Self
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
@@ -27,6 +28,10 @@ class Detector(nn.Module, ABC):
         self.register_buffer("mean", 255 * torch.tensor(_IMAGENET_MEAN), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(_IMAGENET_STD), persistent=False)
 
+    def normalise_by(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        """In place of ImageNet's, for red, green and blue from 0 to 255."""
+        self.mean, self.std = self.mean.new_tensor(mean), self.std.new_tensor(deviation)
+
     def normalise(self, images: Tensor) -> Tensor:
         """(B, H, W, 3) bytes → (B, 3, H, W) floats, already channels-last in memory."""
         # By whole rows: a broadcast along three values is not vectorised.
@@ -39,6 +44,10 @@ class Detector(nn.Module, ABC):
     def for_testing(self, precision: torch.dtype) -> Self:
         """Ready for `detect` under autocast to `precision`. It may not be trained again."""
         return self.eval()
+
+    def _fold_batch_norms(self, precision: torch.dtype, *parts: str) -> None:
+        for name in parts:
+            self.set_submodule(name, fuse(self.get_submodule(name).eval()).to(precision))
 
     def features(self, images: Tensor) -> Tensor:
         """The (B, C, h, w) map that its heads read, for the measure "activations"."""
@@ -58,7 +67,7 @@ class DetectorConfig(Protocol):
 
     @property
     def imagenet_weights(self) -> str:
-        """timm's name for the backbone's pretrained weights."""
+        """timm's name for the backbone's pretrained weights, or "" if there are none."""
 
     def check_input(self, size: int, batch: int) -> None:
         """Raise InputError if the network cannot train on such batches."""

@@ -31,6 +31,7 @@ class DLAs:
     stride: ClassVar[int] = 4
     channels: ClassVar[int] = 64
     deepest_channels: ClassVar[int] = 256
+    stacks: ClassVar[int] = 1
     folds_batch_norms: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fx.experimental.optimization import fuse
 
 from rsrepro.boxes.corners import bounds, from_bounds
 from rsrepro.boxes.detections import Detections
@@ -46,8 +45,8 @@ class HorizontalDetector(Detector):
         self.backbone = config.backbone.build()
 
     def for_testing(self, precision: torch.dtype) -> Self:
-        self.eval().set_submodule("backbone", fuse(self.backbone).to(precision))
-        return self
+        self._fold_batch_norms(precision, "backbone")
+        return self.eval()
 
 
 def above(min_score: float, boxes: Tensor, scores: Tensor) -> Detections:

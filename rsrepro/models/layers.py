@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from rsrepro.errors import InputError
 
+FIRST_GAIN = 0.1  # Of a residual branch, so that a deep network starts close to its shortcuts.
+
 
 class LastThreeMaps(nn.Module):
     """Layers in a row, under timm's names for them so that its checkpoints load as they are."""
@@ -34,11 +36,11 @@ def check_batches(size: int, batch: int, deepest_stride: int, sees_pooled_maps: 
 
 
 def conv_bn_relu(
-    inputs: int, outputs: int, kernel: int = 3, dilation: int = 1, groups: int = 1
+    inputs: int, outputs: int, kernel: int = 3, dilation: int = 1, groups: int = 1, stride: int = 1
 ) -> nn.Sequential:
     padding = kernel // 2 * dilation
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, 1, padding, dilation, groups, bias=False),
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )

@@ -28,6 +28,7 @@ class ResNetTrunk:
     imagenet_weights: ClassVar[str] = "resnet18.a1_in1k"
     deepest_stride: ClassVar[int] = 16
     stride: ClassVar[int] = 4
+    stacks: ClassVar[int] = 1
     folds_batch_norms: ClassVar[bool] = True
     normalises_pooled_maps: ClassVar[bool] = False
 

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
 from torch.nn.functional import interpolate, one_hot
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import box_iou
@@ -116,7 +115,7 @@ class YOLODetector(HorizontalDetector):
         self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * (5 + classes))
 
     def for_testing(self, precision: torch.dtype) -> Self:
-        self.heads = fuse(self.heads.eval()).to(precision)
+        self._fold_batch_norms(precision, "heads")
         return super().for_testing(precision)
 
     def predictions(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

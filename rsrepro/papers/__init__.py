@@ -1,12 +1,20 @@
 """What each paper prints, claims and prescribes. Data, not logic."""
 
-from rsrepro.papers import balance_factor, ladder, sk_yolov3, vr_centernet, vr_centernet_modules
+from rsrepro.papers import (
+    balance_factor,
+    dsconv_cbam,
+    ladder,
+    sk_yolov3,
+    vr_centernet,
+    vr_centernet_modules,
+)
 
 TABLES = {
     table.target: table
     for table in [
         vr_centernet.TABLE3,
         vr_centernet_modules.TABLE4,
+        dsconv_cbam.DSCONV_CBAM,
         sk_yolov3.SK_YOLOV3,
         balance_factor.BALANCE_FACTOR,
         ladder.LADDER,

@@ -1,11 +1,15 @@
 """The kinds of claim that a table can make. `report/verdicts.py` judges them."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers.layouts import LAYOUTS
+from rsrepro.data.scenes import Tiling
 from rsrepro.training.arm import Arm
+
+LOST = math.nan  # A printed figure that is not in our copy of the paper.
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,7 @@ class Table:
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
     claims: tuple[Claim, ...]
     narrow: Callable[[Dataset], Dataset] = lambda dataset: dataset  # To the classes it needs.
+    tiling: Tiling | None = None  # For a paper that trains and scores on tiles of its scenes.
     smoke_images: tuple[int, int] = (96, 24)  # For training and for testing.
     tables: tuple[str, ...] = ()  # Functions of report/tables.py, beyond those of every report.
     # Methods of Experiment that draw on test images, and their arms. With none, the first two.

@@ -10,7 +10,7 @@ import numpy as np
 
 from rsrepro.boxes.anchors import fit_anchors
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.views import Views, levels_for
+from rsrepro.data.views import Views
 from rsrepro.models.darknet import Darknet53
 from rsrepro.models.detector import DetectorConfig
 from rsrepro.models.rcnn import RFCN, FasterRCNN
@@ -19,6 +19,7 @@ from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers.vr_centernet import shortened
 from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 
+NMS_IOU = 0.45
 _PAPER_VIEWS = Views(size=416)
 _LAPTOP_VIEWS = Views(
     size=96,
@@ -54,12 +55,7 @@ class Prescription:
         """The baseline at a scale."""
         if scale == "paper":
             return self.paper(dataset)
-        sides = dataset.rectangles("train")[:, 2:4]
-        small, longest = np.quantile(np.sqrt(sides.prod(axis=1)), 0.25), np.quantile(sides, 0.999)
-        zoom = float(f"{min(_SMALL_SIDE / small, 1):.2g}")
-        views = replace(
-            _LAPTOP_VIEWS, zoom=zoom, levels=levels_for(zoom * longest, _LAPTOP_VIEWS.size)
-        )
+        views = _LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE)
         if scale == "smoke":
             views = replace(views, zoom=None, levels=1)
         arm = self._arm(dataset, _NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
@@ -75,24 +71,24 @@ class Prescription:
         pretrained: bool,
     ) -> Arm:
         anchors = fit_anchors(views.sides_seen(dataset.split("train")), self.anchors)
-        testing = Testing(nms_iou=0.45, measures=self.measures)
+        testing = Testing(nms_iou=NMS_IOU, measures=self.measures)
         return Arm(
             "baseline", YOLOv3(anchors, backbone=backbone), views, schedule, pretrained, testing
         )
 
 
-def rivals(baseline: Arm) -> list[Arm]:
+def rivals(baseline: Arm, measures: tuple[Measure, ...] = ("costs", "sizes")) -> list[Arm]:
     """SSD, Faster R-CNN and R-FCN, with the baseline's backbone and the span of its anchors."""
     assert isinstance(baseline.detector, YOLOv3)
     backbone, side = baseline.detector.backbone, baseline.views.size
     low, high = np.sqrt(np.prod(baseline.detector.anchors, axis=1))[[0, -1]].round(1).tolist()
     # The usual numbers at the paper's 416 px, and in proportion to a smaller input's side.
-    share = side / _PAPER_VIEWS.size
+    share = min(side / _PAPER_VIEWS.size, 1)
     regions = round(share * FasterRCNN.proposals), round(share * FasterRCNN.sampled)
     detectors: dict[str, DetectorConfig] = {
         "ssd": SSD((round(low / side, 3), round(high / side, 3)), backbone=backbone),
         "faster_rcnn": FasterRCNN((low, high), *regions, backbone=backbone),
         "rfcn": RFCN((low, high), *regions, backbone=backbone),
     }
-    testing = replace(baseline.testing, measures=("costs", "sizes"))
+    testing = replace(baseline.testing, measures=measures)
     return [replace(baseline, name=n, detector=d, testing=testing) for n, d in detectors.items()]

@@ -1,5 +1,6 @@
 """The figures of every table. The first line of each docstring is its caption on the page."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,24 @@ def differences(report: Report) -> Figure:
 def loss_curves(report: Report) -> Figure:
     """Training losses with their weights, so an arm that changes a weight also moves its curve."""
     terms = dict.fromkeys(name for r in report.records for name in r.curves["loss"] if name != "x")
+    return _losses(report, list(terms))
+
+
+def four_losses(report: Report) -> Figure:
+    """CenterNet's training losses with their weights, as means over its two stacks."""
+    centernets = [record for record in report.records if "total" in record.curves["loss"]]
+    return _losses(replace(report, records=centernets), ["total", "heatmap", "size", "offset"])
+
+
+def _losses(report: Report, terms: list[str]) -> Figure:
     with panels(2, (len(terms) + 1) // 2, size=(4.2, 2.7)) as (figure, axes):
         for panel, term in zip(axes, terms, strict=False):
             seed_lines(panel, report, "loss", term)
             panel.set(xlabel="step", ylabel=f"{term} loss", ylim=(0, None))
         for spare in axes[len(terms) :]:
             spare.remove()
-        axes[0].legend()
+        if report.records:
+            axes[0].legend()
     return figure
 
 

@@ -10,12 +10,13 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from rsrepro.report import figures, illustrations, measure_figures, tables
+from rsrepro.report import figures, illustrations, measure_figures, tables, tile_tables
 from rsrepro.report.report import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
 
 _PICTURES = {
+    "tiles": "A scene as labelled, under its tiles, and one tile with its horizontal boxes.",
     "detections": "Truth and detections on test scenes, from sparse to crowded.",
     "backbone_output": "The magnitude of the backbone's output, averaged over its channels.",
 }
@@ -122,7 +123,10 @@ def report_page(report: Report, base: str = "") -> str:
         standing=standing(report),
         figures=figures_of(report),
         illustrations=illustrations_of(report),
-        more_tables=[getattr(tables, name) for name in report.table.tables],
+        more_tables=[
+            getattr(tables, name, None) or getattr(tile_tables, name)
+            for name in report.table.tables
+        ],
         pictures={
             name: caption
             for name, caption in _PICTURES.items()

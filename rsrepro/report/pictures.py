@@ -8,8 +8,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from rsrepro.boxes.corners import from_bounds
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.scenes import TileImage
 from rsrepro.report.style import panels
 
 MIN_SCORE = 0.3
@@ -60,6 +62,23 @@ def activations(image: LabelledImage, maps: Mapping[str, np.ndarray]) -> Figure:
         for panel in axes:
             panel.axis("off")
         figure.colorbar(shown, ax=list(axes), shrink=0.5, label="activation / the map's mean")
+    return figure
+
+
+def tiling(scene: LabelledImage, tiles: Sequence[LabelledImage]) -> Figure:
+    """A scene as labelled, under its tiles, and the most crowded tile with its own boxes."""
+    windows = np.array(
+        [[*t.tile.origin, *t.tile.origin + t.extent] for t in tiles if isinstance(t, TileImage)]
+    )
+    crowded = max(tiles, key=lambda tile: len(tile.classes))
+    with panels(2, size=(4.2, 4.2)) as (figure, axes):
+        for panel, image in zip(axes, (scene, crowded), strict=True):
+            pixels = image.pixels()
+            panel.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
+            _outline(panel, image.corners, _TRUE, width=0.6)
+            panel.set_title(f"{image.name}: {len(image.classes)} objects")
+            panel.axis("off")
+        _outline(axes[0], from_bounds(windows), _FOUND)
     return figure
 
 

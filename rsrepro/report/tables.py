@@ -1,5 +1,6 @@
 """A report's tables, as text cells that a terminal, a notebook and a page all show."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
@@ -11,6 +12,7 @@ from rsrepro.report.report import Report
 from rsrepro.report.verdicts import Finding
 from rsrepro.training.record import Record
 
+_LOST = "not in our copy of the paper"
 METRICS = {
     "ap50": "AP50",
     "ap75": "AP75",
@@ -31,7 +33,7 @@ def scores(report: Report) -> pd.DataFrame:
             row[name] = _spread([record.scores[metric] for record in learnt])
         for metric, value in report.table.printed.get(arm, {}).items():
             if metric in METRICS:
-                row[f"quoted {METRICS[metric]}"] = f"{value:.2f}"
+                row[f"quoted {METRICS[metric]}"] = _LOST if math.isnan(value) else f"{value:.2f}"
         rows.append(row)
     return pd.DataFrame(rows).fillna("–")
 
@@ -39,12 +41,12 @@ def scores(report: Report) -> pd.DataFrame:
 def by_class(report: Report) -> pd.DataFrame:
     """AP50 of each class, and their mean."""
     voc07 = {f"{name} (VOC07)": metric for name, metric in _classes(report, "ap50_voc07").items()}
-    return _spreads(report, _classes(report, "ap50") | voc07)
+    return spreads(report, _classes(report, "ap50") | voc07)
 
 
 def ap75_by_class(report: Report) -> pd.DataFrame:
     """AP75 of each class, and their mean."""
-    return _spreads(report, _classes(report, "ap75"))
+    return spreads(report, _classes(report, "ap75"))
 
 
 def quoted_by_class(report: Report) -> pd.DataFrame:
@@ -59,7 +61,7 @@ def quoted_by_class(report: Report) -> pd.DataFrame:
 
 def kappas(report: Report) -> pd.DataFrame:
     """Cohen's kappa, for boxes that score 0.3 or more."""
-    frame = _spreads(report, {"IoU 0.5": "kappa50", "IoU 0.75": "kappa75"})
+    frame = spreads(report, {"IoU 0.5": "kappa50", "IoU 0.75": "kappa75"})
     quoted = [report.table.printed.get(arm, {}).get("kappa50") for arm in report.arms]
     return frame.assign(**{"quoted, IoU 0.5": [f"{k:.2f}" if k else "–" for k in quoted]})
 
@@ -82,7 +84,9 @@ def _classes(report: Report, metric: str) -> dict[str, str]:
     return {name: f"{metric}/{name}" for name in names if len(names) > 1} | {"mean": metric}
 
 
-def _spreads(report: Report, columns: dict[str, str]) -> pd.DataFrame:
+def spreads(report: Report, columns: dict[str, str]) -> pd.DataFrame:
+    """A row for each arm, and a column for each named metric."""
+
     def cell(arm: str, metric: str) -> str:
         runs = [r for r in report.records if r.arm == arm and metric in r.scores]
         return _spread([run.scores[metric] for run in runs if run.learnt]) if runs else "–"

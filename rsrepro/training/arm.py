@@ -10,7 +10,20 @@ from rsrepro.errors import InputError
 from rsrepro.metrics.matching import Difficult
 from rsrepro.models.detector import DetectorConfig
 
-Measure = Literal["costs", "activations", "kappa", "sizes", "weather", "ease", "anchors"]
+Measure = Literal[
+    "costs",
+    "full_size",
+    "activations",
+    "kappa",
+    "sizes",
+    "weather",
+    "ease",
+    "anchors",
+    "coco",
+    "scenes",
+    "objects",
+    "losses",
+]
 
 
 @dataclass(frozen=True)
@@ -47,12 +60,13 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Testing:
-    """From a network's output to a score. Nothing caps the number of boxes."""
+    """From a network's output to a score."""
 
     min_score: float = 0.02
     nms_iou: float = 0.2
     difficult: Difficult = "ignore"
     measures: tuple[Measure, ...] = ()  # What else to record. See `measures.py`.
+    most_boxes: int | None = None  # For an image. Only a paper that has such a cap sets one.
 
     def __post_init__(self) -> None:
         if not set(self.measures) <= set(known := get_args(Measure)):
@@ -72,4 +86,6 @@ class Arm:
         # The name goes into file names, on systems that ignore letter case, and into ARMS="…".
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", self.name):
             raise InputError(f"Name the arm {self.name!r} with a-z, 0-9, '-' and '_' only.")
+        if self.pretrained and not self.detector.imagenet_weights:
+            raise InputError(f"{self.name}: its backbone has no ImageNet weights. Give no WEIGHTS.")
         self.detector.check_input(self.views.size * self.views.mosaic, self.schedule.batch)

@@ -3,8 +3,10 @@
 Only YOLOv3 has "ease" and "anchors".
 """
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +14,13 @@ import torch
 
 from rsrepro.boxes.anchors import mean_best_iou
 from rsrepro.boxes.detections import Detections
+from rsrepro.boxes.nms import nms
 from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.scenes import TileImage, scenes_of
+from rsrepro.data.views import Views
 from rsrepro.data.weather import WEATHERS
 from rsrepro.losses.balance import log_ease
+from rsrepro.metrics.coco import CocoScores
 from rsrepro.metrics.kappa import Confusion, kappa
 from rsrepro.metrics.matching import Matches, match
 from rsrepro.metrics.scores import (
@@ -22,9 +28,10 @@ from rsrepro.metrics.scores import (
     band_profile,
     bands,
     mean_ap,
-    resample_weights,
     rounded,
+    scene_weights,
 )
+from rsrepro.models.weights import first_model
 from rsrepro.models.yolo import YOLODetector
 from rsrepro.training import probes
 from rsrepro.training.arm import Measure
@@ -36,6 +43,9 @@ _STRENGTHS = (0.4, 0.6, 0.8)
 _EASE_EDGES = (0, 0.1, 0.5, 0.9, 0.99, 1)
 _EASE_BATCHES = 10
 _SIDE_BINS = 32
+_FULL_SIDE = 512
+_SEAM_IOU = 0.5
+COMMON = 100  # Training objects, from which a class counts as common.
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Tested:
     @cached_property
     def weights(self) -> np.ndarray:
         """How often each image counts: first once, and then as in each resample."""
-        return np.vstack([np.ones(len(self.images)), resample_weights(len(self.images))])
+        return np.vstack([np.ones(len(self.images)), scene_weights(self.images)])
 
     def matches(self, found: Iterable[Detections]) -> list[Matches]:
         difficult = self.predictor.testing.difficult
@@ -156,12 +166,73 @@ def _anchors(run: Tested) -> None:
         run.record.curves["box_sides"] = {"x": rounded(edges), "by_height": counts.tolist()}
 
 
+def _full_size(run: Tested) -> None:
+    """The arm's network as its paper builds it, untrained, on one input of 512 px."""
+    config, hardware = probes.at_full_size(run.batches.arm.detector), run.predictor.hardware
+    model = hardware.place(first_model(config, len(run.dataset.classes), run.record.seed, None))
+    scores = run.record.scores
+    scores["full_size_parameters"] = probes.sizes(model)["parameters"]
+    # What an untrained network would find says nothing, so no box passes.
+    testing = replace(run.predictor.testing, min_score=1)
+    whole = Predictor(model.for_testing(hardware.precision), Views(_FULL_SIDE), testing, hardware)
+    scores["full_size_multiply_adds"] = probes.multiply_adds(whole)
+    scores["full_size_ms"] = round(1000 * probes.seconds_an_image(whole, run.images[:1] * 2), 2)
+
+
+def _coco(run: Tested) -> None:
+    scores = CocoScores(run.images, run.found, run.dataset.classes)
+    run.record.scores.update({f"coco/{k}": round(v, 4) for k, v in scores.figures().items()})
+    run.keep("coco/ar_small", scores.small_recall(run.weights))
+
+
+def _scenes(run: Tested) -> None:
+    """Tiles' detections, merged, against every object of their scenes."""
+    parts = defaultdict(list)
+    for image, found in zip(run.images, run.found, strict=True):
+        own = image.tile.own(found) if isinstance(image, TileImage) else found
+        parts[image.scene if isinstance(image, TileImage) else image].append(own)
+    merged = [nms(Detections.join(found), _SEAM_IOU) for found in parts.values()]
+    on_scenes = replace(run, dataset=replace(run.dataset, splits={"test": list(parts)}))
+    # A class may be in a scene and in none of its tiles.
+    classes = list(dict.fromkeys(run.dataset.classes + on_scenes.dataset.classes))
+    matches = match(list(parts), merged, classes, run.predictor.testing.difficult)
+    for name, iou in THRESHOLDS.items():
+        run.keep(f"{name}_scenes", mean_ap(list(matches.values()), iou, on_scenes.weights))
+
+
+def _objects(run: Tested) -> None:
+    """How many objects each class has, and how many a cap on boxes puts out of reach."""
+    classes, most = run.dataset.classes, run.predictor.testing.most_boxes or np.inf
+    train = Counter(name for i in scenes_of(run.dataset.split("train")) for name in i.classes)
+    test = Counter(name for image in scenes_of(run.images) for name in image.classes)
+    counts = {"train": [train[name] for name in classes], "test": [test[name] for name in classes]}
+    run.record.curves["objects"] = {"x": list(classes), **counts}
+    run.record.scores["out_of_reach"] = sum(max(len(i.classes) - most, 0) for i in run.images)
+    matches = match(run.images, run.found, classes, run.predictor.testing.difficult)
+    if common := [one for name, one in matches.items() if train[name] >= COMMON]:
+        run.keep("ap50_common", mean_ap(common, 0.5, run.weights))
+
+
+def _losses(run: Tested) -> None:
+    curve = run.record.curves["loss"]
+    total = np.sum([values for name, values in curve.items() if name != "x"], axis=0)
+    curve["total"] = rounded(total, 4)
+    last_tenth = total[-math.ceil(len(total) / 10) :]
+    run.record.scores["last_loss"] = round(float(last_tenth.mean()), 4)
+    run.record.scores["mean_loss"] = round(float(total.mean()), 4)
+
+
 MEASURES: dict[Measure, Callable[[Tested], None]] = {
     "costs": _costs,
+    "full_size": _full_size,
     "activations": _activations,
     "kappa": _kappa,
     "sizes": _sizes,
     "weather": _weather,
     "ease": _ease,
     "anchors": _anchors,
+    "coco": _coco,
+    "scenes": _scenes,
+    "objects": _objects,
+    "losses": _losses,
 }

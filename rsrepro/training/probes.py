@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import fields, replace
 from statistics import median
 from typing import Any
 
@@ -20,6 +21,7 @@ from rsrepro.models.adaptive import Beta
 from rsrepro.training.predict import Predictor
 
 _TIMED_IMAGES = 5
+_SHRUNK = ("width", "groups", "head_width", "proposals", "sampled")
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
@@ -27,6 +29,14 @@ def sizes(model: nn.Module) -> dict[str, float]:
     """A megabyte is 10⁶ bytes of fp32 parameters."""
     parameters = sum(parameter.numel() for parameter in model.parameters())
     return {"parameters": parameters, "megabytes": 4 * parameters / 1e6}
+
+
+def at_full_size(config: Any) -> Any:
+    """A detector or backbone with every setting that a smaller scale shrinks at its default."""
+    changes = {one.name: one.default for one in fields(config) if one.name in _SHRUNK}
+    if hasattr(config, "backbone"):
+        changes["backbone"] = at_full_size(config.backbone)
+    return replace(config, **changes)
 
 
 def multiply_adds(predictor: Predictor) -> int:

@@ -18,7 +18,7 @@ from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import Views
 from rsrepro.errors import OutOfTimeError
 from rsrepro.metrics.matching import match
-from rsrepro.metrics.scores import named_scores, profiles, resample_weights, rounded
+from rsrepro.metrics.scores import named_scores, profiles, rounded, scene_weights
 from rsrepro.models import weights
 from rsrepro.models.detector import Detector
 from rsrepro.training import checkpoint, probes, provenance
@@ -126,6 +126,8 @@ class Runner:
     def _first_model(self, run: Run) -> Detector:
         classes = len(self.dataset.classes)
         model = weights.first_model(run.arm.detector, classes, run.seed, run.weights_file)
+        if self.dataset.colours:
+            model.normalise_by(*self.dataset.colours)
         return self.hardware.place(model)
 
     def _crops_for(self, arm: Arm) -> Crops:
@@ -145,7 +147,7 @@ class Runner:
         test_seconds = time.perf_counter() - started
         matches = match(images, found, self.dataset.classes, run.arm.testing.difficult)
         scores = {name: round(value.item(), 4) for name, value in named_scores(matches).items()}
-        resamples = named_scores(matches, resample_weights(len(images)))
+        resamples = named_scores(matches, scene_weights(images))
         record = Record(
             arm=run.arm.name,
             seed=run.seed,

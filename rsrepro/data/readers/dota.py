@@ -1,4 +1,4 @@
-"""DOTA (Xia et al., 2018): train/ and val/, each with images/ and labelTxt/."""
+"""DOTA (Xia et al., 2018): train/ and val/, each with images/ and a folder of labels."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,16 @@ from rsrepro.errors import InputError
 
 DESCRIPTION = "DOTA (images and labelTxt, alone or under train and val)"
 _HEADERS = ("imagesource", "gsd", "acquisition dates")
+# The makers' folders and TorchGeo's. The first version that every split has is read.
+_LABEL_FOLDERS = {
+    "labelTxt": "labelTxt",
+    "labelTxt-v1.5/DOTA-v1.5_{split}": "v1.5",
+    "labelTxt-v1.5": "v1.5",
+    "annotations/version1.5": "v1.5",
+    "labelTxt-v1.0/labelTxt": "v1.0",
+    "labelTxt-v1.0": "v1.0",
+    "annotations/version1.0": "v1.0",
+}
 _SPLITS = ("train", "val", "test")
 _OFFICIAL_SIZES = {"train": 1411, "val": 458}
 
@@ -44,11 +54,18 @@ def read_labels(path: Path) -> LabelledImage:
     return labelled_image(path.stem, labels)
 
 
-def _parts(folder: Path) -> dict[str, Path]:
-    """The folder of each split that has labels."""
-    named = {name: child(folder, name) for name in _SPLITS} | {"all": folder}
-    parts = {name: path for name, path in named.items() if path and child(path, "labelTxt")}
-    return {name: path for name, path in parts.items() if child(path, "images")}
+def _parts(folder: Path) -> dict[str, tuple[Path, dict[str, Path]]]:
+    """For each split that has labels: the folder of its images, and those of labels by version."""
+    parts = {}
+    for split, part in ({name: child(folder, name) for name in _SPLITS} | {"all": folder}).items():
+        if part and (images := child(part, "images")):
+            labels: dict[str, Path] = {}
+            for name, version in _LABEL_FOLDERS.items():
+                if found := child(part, *name.format(split=part.name).split("/")):
+                    labels.setdefault(version, found)
+            if labels:
+                parts[split] = images, labels
+    return parts
 
 
 def recognise(folder: Path) -> bool:
@@ -61,14 +78,18 @@ def has_split(folder: Path) -> bool:
 
 def read(folder: Path) -> Dataset:
     """DOTA's test labels are not public, so without any, val/ serves as the test split."""
-    splits, unlabelled = {}, 0
-    for name, part in _parts(folder).items():
-        images, without = paired_images(
-            child(part, "images"), child(part, "labelTxt"), ".txt", read_labels
-        )
+    splits, unlabelled, parts = {}, 0, _parts(folder)
+    shared = [v for v in _LABEL_FOLDERS.values() if all(v in one for _, one in parts.values())]
+    if not shared:
+        held = "; ".join(f"{name} has {' and '.join(one)}" for name, (_, one) in parts.items())
+        raise InputError(f"{folder}: {held}. Give every split labels of the same version.")
+    for name, (image_folder, labels) in parts.items():
+        images, without = paired_images(image_folder, labels[shared[0]], ".txt", read_labels)
         splits[name] = list(images.values())
         unlabelled += without
     notes = left_out_notes((image for part in splits.values() for image in part), unlabelled)
+    if any(len(labels) > 1 for _, labels in parts.values()):
+        notes.append(f"Of several folders of labels, {shared[0]} was read.")
     whole = {name: len(images) for name, images in splits.items()} == _OFFICIAL_SIZES
     if "val" in splits:
         splits.setdefault("test", splits["val"])
