@@ -19,6 +19,8 @@ from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
 from rsrepro.settings import Settings, project_path
 lazy from rsrepro import fast
+lazy from rsrepro.data import check as checking
+lazy from rsrepro.data import fetch as fetching
 lazy from rsrepro.data import scenes
 lazy from rsrepro.data.coco import write_coco
 lazy from rsrepro.data.inputs import named_images
@@ -35,7 +37,7 @@ app = typer.Typer(
 )
 
 
-data_app = typer.Typer(help="Prepare data sets.", no_args_is_help=True)
+data_app = typer.Typer(help="Get, check and cut up data sets.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
 
 
@@ -186,16 +188,46 @@ def detect(
     min_score: Annotated[
         float | None, _option("S", "Default: 0.05, which suits scoring. To count, try 0.4.")
     ] = None,
+    pictures: Annotated[
+        bool, Option("--pictures", help="Also draw boxes of --min-score, or of 0.3, on each image.")
+    ] = False,
     split: Annotated[str | None, _option("NAME", "Only this split of a data set.")] = None,
     device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Find objects in images of any size."""
     named = named_images(images, split)  # Before PyTorch, so that a wrong path is told at once.
-    done = fast.detect_files(fast.load(run, device, min_score), named, out, layout.value)
+    drawn = (0.3 if min_score is None else min_score) if pictures else None
+    done = fast.detect_files(fast.load(run, device, min_score), named, out, layout.value, drawn)
     if done.found:
         print(f"{sum(map(len, done.found.values()))} boxes in {len(done.found)} images: {out}")
     if done.failures:
-        sys.exit("\n".join(f"error: {failure}" for failure in done.failures))
+        sys.exit("\n".join(f"error: {_printable(failure)}" for failure in done.failures))
+
+
+@data_app.command()
+def check(
+    data: Annotated[Path, Argument(help="A data set, or a folder of label files.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    sheet: Annotated[Path | None, _option("FILE.jpg", "Also draw labelled samples.")] = None,
+) -> None:
+    """Count what a data set holds, and list every problem with its file and line."""
+    checked = checking.check(data)
+    print(json.dumps(checked.facts) if as_json else "\n".join(map(_printable, checked.lines())))
+    if sheet:
+        checked.draw(sheet)
+    if errors := checked.problems.errors:
+        more = f" Other errors: {len(errors) - 1}." if errors[1:] else ""
+        raise InputError(errors[0] + more)
+
+
+@data_app.command()
+def fetch(
+    name: Annotated[str, Argument(help="dota, nwpu_vhr10, hrsc2016, ssdd, ucas_aod or rsod.")],
+    to: Annotated[Path, _option("DIR", "The set gets a folder in this one.")] = Path("data"),
+) -> None:
+    """Download a data set that has a direct link, or say where to get one that has none."""
+    if folder := fetching.fetch(name, to):
+        print(f"Done. Next: rsrepro data check {shlex.quote(str(folder))}")
 
 
 @data_app.command()
@@ -215,6 +247,11 @@ def tile(
     print(*dataset.notes, sep="\n")
 
 
+def _printable(text: object) -> str:
+    """A name in a message must not move the cursor, or start a line of its own."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def main() -> None:
     os.environ["MPLBACKEND"] = "Agg"  # The command opens no windows.
     # A log keeps every redraw of a progress line, so it gets few of them.
@@ -222,6 +259,6 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {_printable(error)}")
     except OSError as error:
         sys.exit(f"error: {error}. Check the path, its permissions and the free disk space.")

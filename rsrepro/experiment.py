@@ -13,6 +13,7 @@ from rsrepro.data.readers.layouts import locate, read_dataset
 from rsrepro.data.scenes import scenes_of, tiled
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
 from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.files import check_writable
 from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
 from rsrepro.report.report import Report, record_files
@@ -87,7 +88,7 @@ class Experiment:
         chosen = self.settings.arms or names
         for unknown in set(chosen) - set(names):
             raise InputError(f"No arm is named {unknown!r}. The arms are: {', '.join(names)}.")
-        self.results.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
+        check_writable(self.folder if self.folder.is_dir() else self.results)
         # Seed by seed, so that a table that is cut short still compares its arms.
         planned = [self._runner.plan(a, s) for s in self.seeds for a in arms if a.name in chosen]
         departures = differences(self.table.paper_recipe(self.dataset), arms[0])

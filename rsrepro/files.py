@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,20 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:  # A full disk names no file, and other errors name the hidden one.
+        if error.errno is None or error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Make `folder`, and fail now if the result of long work could not be written there."""
+    with replacing(folder / ".writable") as partial:
+        partial.write_bytes(b"\n")
+    (folder / ".writable").unlink(missing_ok=True)
 
 
 def inert(cell: Any) -> Any:

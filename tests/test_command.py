@@ -17,7 +17,9 @@ from conftest import ROOT
 from helpers import COMMAND, rsrepro, write_ssdd
 
 from rsrepro.errors import InputError
+from rsrepro.experiment import Experiment
 from rsrepro.notebook import TARGETS, find
+from rsrepro.papers import TABLES
 from rsrepro.settings import Settings
 
 SMOKE = ["run", "table3", "--scale", "smoke", "--arms", "baseline", "--device", "cpu"]
@@ -152,6 +154,29 @@ def test_values_that_papermill_would_let_through(bad):
         Settings(**bad)
 
 
+def test_a_full_disk_names_its_file_and_leaves_the_results_whole(finished, tmp_path):
+    results = shutil.copytree(finished[0] / "results", tmp_path / "results")
+    before = {path: path.read_bytes() for path in results.rglob("*") if path.is_file()}
+    # Fonts are listed first, since their cache is a file too.
+    full = "import matplotlib.pyplot, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))"
+    done = subprocess.run(
+        [*python_with(full), "report", "--results", results], capture_output=True, text=True
+    )
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
+    assert "differences.png" in done.stderr and "free disk space" in done.stderr
+    assert {path: path.read_bytes() for path in results.rglob("*") if path.is_file()} == before
+
+
+def test_results_that_cannot_be_written_stop_a_table_before_it_trains(bars, tmp_path):
+    (tmp_path / "file").touch()  # Unlike a read-only folder, this also stops a superuser.
+    results = str(tmp_path / "file" / "results")
+    settings = Settings("smoke", str(bars), results=results, runs=str(tmp_path / "runs"))
+    experiment = Experiment(TABLES["table3"], settings)
+    with pytest.raises(OSError, match="results"):
+        experiment.run(experiment.baseline)
+    assert not (tmp_path / "runs").exists()
+
+
 def test_a_mistyped_papermill_parameter_is_an_error(tmp_path):
     command = [sys.executable, "-m", "papermill", find("table3"), "out.ipynb", "-p", "sedes", "1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -160,9 +185,11 @@ def test_a_mistyped_papermill_parameter_is_an_error(tmp_path):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_notebooks_have_no_outputs_and_only_literal_parameters(target):
+def test_notebooks_have_no_outputs_only_literal_parameters_and_some_check(target):
     cells = json.loads(find(target).read_bytes())["cells"]
     assert not any(cell.get("outputs") for cell in cells)
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    assert any(isinstance(node, ast.Assert) for one in code for node in ast.walk(ast.parse(one)))
     (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
     lines = ast.parse("".join(cell["source"])).body
     values = {line.targets[0].id: ast.literal_eval(line.value) for line in lines}

@@ -219,14 +219,33 @@ def test_names_stay_text_in_both_formats(tmp_path):
     assert rows[2][:4] == ["'=a, b", "'=cmd()", "0.500000", "5.00"]
 
 
+def test_pictures_have_names_of_their_own_and_never_replace_an_input(run, bars, tmp_path):
+    for name in ("a/x.jpg", "b/x.jpg", "X.jpg", "<b>.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(bars / "JPEGImages/000030.jpg", tmp_path / name)
+    detector, inputs = fast.load(run), named_images([tmp_path])
+    assert not fast.detect_files(detector, inputs, tmp_path, "csv", pictures=0.3).failures
+    pictures = sorted((tmp_path / "pictures").iterdir())
+    stems = [path.name.removesuffix(".detected.jpg") for path in pictures]
+    assert stems == ["%3Cb%3E", "X", "a%2Fx", "b%2Fx"] and named_images([tmp_path]) == inputs
+    assert np.ptp(read_image(pictures[0])[20:], axis=2).max() > 100  # The images are grey.
+    assert len({name.lower() for name in writers.picture_names(["a", "A"]).values()}) == 2
+    before = pictures[1].read_bytes()
+    with pytest.raises(InputError, match=r"X\.detected\.jpg is an input"):
+        fast.detect_files(detector, {"X": pictures[1]}, tmp_path, pictures=0.3)
+    assert pictures[1].read_bytes() == before
+
+
 def test_another_detectors_files_are_not_mixed_in(run, bars, tmp_path):
     (tmp_path / "Task1_plane.txt").touch()
     with pytest.raises(InputError, match=r"Task1_plane\.txt"):
         fast.detect_files(fast.load(run), named_images([bars], "test"), tmp_path)
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["evaluate", "labels", "found"]])
-def test_help_and_evaluate_never_import_torch(tmp_path, arguments):
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["evaluate", "labels", "found"], ["data", "check", "labels"]]
+)
+def test_help_evaluate_and_check_never_import_torch(tmp_path, arguments):
     for name, row in [("labels/a", "{} ship"), ("found/Task1_ship", "a 0.9 {}")]:
         (tmp_path / name).parent.mkdir()
         (tmp_path / f"{name}.txt").write_text(row.format("0 0 9 0 9 9 0 9"))

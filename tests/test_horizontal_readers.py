@@ -116,6 +116,6 @@ def test_a_malformed_nwpu_row_is_an_error(nwpu, row):
 def test_real_rsod_and_nwpu(real_data):
     rsod, nwpu = (read_dataset(real_data, [name]) for name in ("rsod", "nwpu_vhr10"))
     images = every_image(rsod)
-    assert rsod.whole and sum(len(image.classes) + image.skipped for image in images) == 7400
+    assert rsod.whole and sum(len(image.classes) + len(image.skipped) for image in images) == 7400
     assert len({image.digest for image in images}) == 936 - 64
     assert len(every_image(SK_YOLOV3.narrow(nwpu))) == 240

@@ -5,7 +5,10 @@ import pytest
 from conftest import ROOT
 
 from benchmarks import page as speed_page
+from rsrepro.data.tiles import tiles
+from rsrepro.papers import TABLES
 from rsrepro.report import publish
+from rsrepro.settings import SCALES
 
 TIERS = [
     {"errors", "files", "settings"},
@@ -25,6 +28,21 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rsrepro."):
                 assert tier[node.module.split(".")[1]] <= tier[own], f"{path}: {node.module}"
+
+
+def test_the_package_needs_no_compiler():
+    files = [path for path in (ROOT / "rsrepro").rglob("*.*") if "__pycache__" not in path.parts]
+    assert {path.suffix for path in files} == {".py", ".md", ".html"}
+
+
+@pytest.mark.parametrize("target", sorted(TABLES.keys() - {"ladder"}))
+def test_a_papers_arms_are_tested_on_inputs_of_their_training_size(target):
+    dataset = TABLES[target].generate(8, 1)
+    for scale in SCALES:
+        views = TABLES[target].recipe(scale, dataset).views
+        assert views.mosaic == 1
+        for extent in [(20, 30), (3000, 700)]:
+            assert {tuple(tile.extent) for tile in tiles(*extent, views)} == {(views.size,) * 2}
 
 
 def test_the_speed_page_follows_from_its_measurements():

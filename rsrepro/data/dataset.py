@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +22,8 @@ class LabelledImage:
     """An image and its objects: corners (N, 4, 2) as labelled, class names and difficult flags.
 
     `source` is a file, a function that draws the image, or None for labels on their own.
-    `skipped` counts the boxes of zero area that the label file held.
+    `lines` are the objects' own in `label_file`, and `skipped` the line and class of each box of
+    zero area that it held.
     """
 
     name: str
@@ -29,7 +31,9 @@ class LabelledImage:
     classes: tuple[str, ...]
     difficult: np.ndarray
     source: Source | None = None
-    skipped: int = 0
+    label_file: Path | None = None
+    lines: tuple[int, ...] = ()
+    skipped: tuple[tuple[int, str], ...] = ()
 
     def pixels(self) -> np.ndarray:
         """(H, W, 3) RGB bytes."""
@@ -50,8 +54,20 @@ class LabelledImage:
     @cached_property
     def digest(self) -> str:
         """Equal for copies of one image. A drawn image is known by its name."""
-        content = self.source.read_bytes() if isinstance(self.source, Path) else self.name.encode()
-        return hashlib.sha256(content).hexdigest()
+        if not isinstance(self.source, Path):
+            return hashlib.sha256(self.name.encode()).hexdigest()
+        with self.source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def only(self, objects: Sequence[int]) -> Self:
+        """With the objects at these indices."""
+        return replace(
+            self,
+            corners=self.corners[list(objects)],
+            classes=tuple(self.classes[index] for index in objects),
+            difficult=self.difficult[list(objects)],
+            lines=tuple(self.lines[index] for index in objects if self.lines),
+        )
 
     def labels(self, classes: Sequence[str]) -> np.ndarray:
         """(N,): the index of each object's class in `classes`."""
@@ -84,7 +100,7 @@ class Dataset:
             present = ", ".join(key for key, images in self.splits.items() if images) or "none"
             raise InputError(
                 f"{self.name} has no images in a split named {name!r}. Its splits: {present}. "
-                "Name one of those, or add the split's list under ImageSets."
+                "Name one of those, or add that split."
             )
         return self.splits[name]
 

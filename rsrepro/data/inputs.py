@@ -1,12 +1,13 @@
 """The images that a user points `detect` at, each under a name of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rsrepro.data.images import IMAGE_SUFFIXES
-from rsrepro.data.readers.common import entries
+from rsrepro.data.readers.folders import files_below
 from rsrepro.data.readers.layouts import read_dataset
+from rsrepro.data.writers import PICTURE_ENDING
 from rsrepro.errors import InputError
 
 
@@ -25,7 +26,10 @@ def named_images(paths: Sequence[Path], split: str | None = None) -> dict[str, P
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Give images, or folders of them.")
-        files = list(_images_below(path, set())) if path.is_dir() else [path]
+        files = [path]
+        if path.is_dir():
+            below = files_below(path, IMAGE_SUFFIXES)
+            files = [file for file in below if not file.name.endswith(PICTURE_ENDING)]
         if not files:
             raise InputError(f"{path}: no images. Give files ending {', '.join(IMAGE_SUFFIXES)}.")
         for file in files:
@@ -36,16 +40,6 @@ def named_images(paths: Sequence[Path], split: str | None = None) -> dict[str, P
             if named.setdefault(name, file) != file:
                 raise InputError(f"{named[name]} and {file} would share a name. Rename one.")
     return named
-
-
-def _images_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    seen.add(folder.resolve())  # A link may lead back up.
-    for path in entries(folder):
-        if not path.is_dir():
-            if path.suffix.lower() in IMAGE_SUFFIXES:
-                yield path
-        elif path.resolve() not in seen:
-            yield from _images_below(path, seen)
 
 
 def _distinct_names(files: list[Path]) -> list[str]:

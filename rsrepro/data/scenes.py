@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 from rsrepro.boxes.corners import from_bounds, untangle
 from rsrepro.data.dataset import Dataset, LabelledImage, Source
+from rsrepro.data.drawing import write_picture
+from rsrepro.data.images import LARGE_AT_ONCE
 from rsrepro.data.tiles import Tile, stepped_tiles
 from rsrepro.errors import InputError
-from rsrepro.files import replacing, write_text
-
-_SCENES_AT_ONCE = 4  # The largest of DOTA's takes half a gigabyte.
+from rsrepro.files import write_text
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def tiled(dataset: Dataset, tiling: Tiling, cache: Path) -> Dataset:
     A scene is decoded once, ever: its tiles and the sums of its pixels stay under `cache`.
     """
     scenes = list(dict.fromkeys(scene for part in dataset.splits.values() for scene in part))
-    with ThreadPoolExecutor(min(cv2.getNumThreads(), _SCENES_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(min(cv2.getNumThreads(), LARGE_AT_ONCE)) as pool:
         work = pool.map(partial(_cut, tiling=tiling, cache=cache), scenes)
         progress = tqdm(work, "tiling", len(scenes), unit="scene", delay=2)
         cut = dict(zip(scenes, progress, strict=True))
@@ -115,9 +115,7 @@ def _cut(scene: LabelledImage, tiling: Tiling, cache: Path) -> tuple[list[TileIm
         pixels = scene.pixels()
         known = {"extent": pixels.shape[1::-1], "moments": _moments(pixels).tolist()}
         for tile in tiling.tiles(known["extent"]):
-            with replacing(path_of(tile)) as file:
-                bgr = cv2.cvtColor(tile.cut(pixels), cv2.COLOR_RGB2BGR)
-                cv2.imencode(".png", bgr)[1].tofile(file)
+            write_picture(path_of(tile), tile.cut(pixels))
         write_text(facts, json.dumps(known))
     tiles = tiling.tiles(known["extent"])
     paths = [path_of(tile) for tile in tiles]
@@ -153,7 +151,4 @@ def _labelled(
 
 
 def _some(image: LabelledImage, objects: np.ndarray, edges: np.ndarray) -> LabelledImage:
-    classes = tuple(image.classes[index] for index in objects)
-    return replace(
-        image, corners=from_bounds(edges), classes=classes, difficult=image.difficult[objects]
-    )
+    return replace(image.only(objects.tolist()), corners=from_bounds(edges))

@@ -21,9 +21,9 @@ def with_test_split(dataset: Dataset) -> Dataset:
 
     Images go by their content, so copies stay together and every machine draws the same split.
     """
-    if dataset.splits.keys() != {"all"}:
+    if dataset.splits.keys() not in ({"all"}, {"train"}):
         return dataset
-    images = dataset.split("all")
+    (images,) = dataset.splits.values()
     by_class = defaultdict(list)
     for digest, image in {image.digest: image for image in images}.items():
         by_class[mode(sorted(image.classes) or [""])].append(digest)
@@ -43,11 +43,7 @@ def only_classes(dataset: Dataset, classes: Set[str]) -> Dataset:
     """Other objects become background, and images that show only such objects are left out."""
 
     def narrowed(image: LabelledImage) -> LabelledImage:
-        kept = [index for index, name in enumerate(image.classes) if name in classes]
-        names = tuple(image.classes[index] for index in kept)
-        return replace(
-            image, corners=image.corners[kept], classes=names, difficult=image.difficult[kept]
-        )
+        return image.only([index for index, name in enumerate(image.classes) if name in classes])
 
     splits = {
         split: [narrowed(i) for i in images if not i.classes or not classes.isdisjoint(i.classes)]

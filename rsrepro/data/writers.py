@@ -1,7 +1,8 @@
 """Detections, by image name, to files."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,11 +11,29 @@ import numpy as np
 from rsrepro.boxes.detections import Detections
 from rsrepro.files import inert, replacing, write_text
 
+CSV_NAME = "detections.csv"
+PICTURE_ENDING = ".detected.jpg"
+
 
 def task1_name(label: str) -> str:
-    """A class's file. What a file name or a row cannot hold is percent-encoded."""
-    safe = (quote(c, safe="") if c in '%/\\:*?"<>|' or not c.isprintable() else c for c in label)
-    return f"Task1_{''.join(safe)}.txt"
+    return f"Task1_{_file_name(label)}.txt"
+
+
+def picture_names(images: Iterable[str]) -> dict[str, str]:
+    """Distinct even where the file system ignores letter case."""
+    seen: Counter[str] = Counter()
+    names = {}
+    for image in images:
+        seen[image.casefold()] += 1
+        again = f"%20{seen[image.casefold()]}" if seen[image.casefold()] > 1 else ""
+        names[image] = _file_name(image) + again + PICTURE_ENDING
+    return names
+
+
+def _file_name(text: str) -> str:
+    """What a file name cannot hold is percent-encoded."""
+    unsafe = '%/\\:*?"<>|'
+    return "".join(quote(c, safe="") if c in unsafe or not c.isprintable() else c for c in text)
 
 
 def write_task1(folder: Path, found: Mapping[str, Detections], classes: Sequence[str]) -> None:
@@ -28,7 +47,7 @@ def write_task1(folder: Path, found: Mapping[str, Detections], classes: Sequence
 
 def write_csv(folder: Path, found: Mapping[str, Detections], classes: Sequence[str]) -> None:
     with (
-        replacing(folder / "detections.csv") as partial,
+        replacing(folder / CSV_NAME) as partial,
         partial.open("w", encoding="utf-8", newline="") as file,
     ):
         table = csv.writer(file)

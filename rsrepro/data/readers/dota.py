@@ -4,16 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers.common import (
-    Label,
-    child,
-    labelled_image,
-    left_out_notes,
-    lines,
-    number,
-    numbers,
-    paired_images,
-)
+from rsrepro.data.readers.folders import child
+from rsrepro.data.readers.labels import Label, labelled_image, lines, number, numbers
+from rsrepro.data.readers.pairing import split_dataset, tested_on_val
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.errors import InputError
 
 DESCRIPTION = "DOTA (images and labelTxt, alone or under train and val)"
@@ -38,20 +32,21 @@ def read_labels(path: Path) -> LabelledImage:
     for line, text in lines(path):
         if text.partition(":")[0].strip().lower() in _HEADERS:
             continue
-        fields = text.split()
-        if len(fields) not in (9, 10):
-            raise InputError(
-                f"{path}, line {line}: {len(fields)} fields. Write eight coordinates, a class and "
-                "optionally the difficult flag, with spaces between them."
-            )
-        if fields[8].lstrip("+-").replace(".", "", 1).isdigit():
-            raise InputError(
-                f"{path}, line {line}: the ninth field, {fields[8]}, is a number. "
-                "Write the class's name there, after eight coordinates."
-            )
-        difficult = len(fields) == 10 and number(fields[9], path, line) != 0
-        labels.append(Label(numbers(fields[:8], path, line), fields[8], difficult))
-    return labelled_image(path.stem, labels)
+        with one_of_many:
+            fields = text.split()
+            if len(fields) not in (9, 10):
+                raise InputError(
+                    f"{path}, line {line}: {len(fields)} fields. Write eight coordinates, a class "
+                    "and optionally the difficult flag, with spaces between them."
+                )
+            if fields[8].lstrip("+-").replace(".", "", 1).isdigit():
+                raise InputError(
+                    f"{path}, line {line}: the ninth field, {fields[8]}, is a number. "
+                    "Write the class's name there, after eight coordinates."
+                )
+            difficult = len(fields) == 10 and number(fields[9], path, line) != 0
+            labels.append(Label(numbers(fields[:8], path, line), fields[8], line, difficult))
+    return labelled_image(path, labels)
 
 
 def _parts(folder: Path) -> dict[str, tuple[Path, dict[str, Path]]]:
@@ -78,22 +73,18 @@ def has_split(folder: Path) -> bool:
 
 def read(folder: Path) -> Dataset:
     """DOTA's test labels are not public, so without any, val/ serves as the test split."""
-    splits, unlabelled, parts = {}, 0, _parts(folder)
+    parts = _parts(folder)
     shared = [v for v in _LABEL_FOLDERS.values() if all(v in one for _, one in parts.values())]
     if not shared:
         held = "; ".join(f"{name} has {' and '.join(one)}" for name, (_, one) in parts.items())
         raise InputError(f"{folder}: {held}. Give every split labels of the same version.")
-    for name, (image_folder, labels) in parts.items():
-        images, without = paired_images(image_folder, labels[shared[0]], ".txt", read_labels)
-        splits[name] = list(images.values())
-        unlabelled += without
-    notes = left_out_notes((image for part in splits.values() for image in part), unlabelled)
+    folders = {name: (images, labels[shared[0]]) for name, (images, labels) in parts.items()}
+    dataset = split_dataset("dota", folders, ".txt", read_labels)
+    notes = dataset.notes
     if any(len(labels) > 1 for _, labels in parts.values()):
-        notes.append(f"Of several folders of labels, {shared[0]} was read.")
-    whole = {name: len(images) for name, images in splits.items()} == _OFFICIAL_SIZES
-    if "val" in splits:
-        splits.setdefault("test", splits["val"])
-    dataset = Dataset("dota", splits, whole, notes=tuple(notes))
+        notes += (f"Of several folders of labels, {shared[0]} was read.",)
+    whole = {name: len(images) for name, images in dataset.splits.items()} == _OFFICIAL_SIZES
+    dataset = tested_on_val(replace(dataset, whole=whole, notes=notes))
     # A user's own set in this layout must not overwrite DOTA's results.
     is_dota = {"small-vehicle", "large-vehicle", "harbor"} <= set(dataset.classes)
     return dataset if is_dota else replace(dataset, name=folder.resolve().name, whole=False)

@@ -7,7 +7,10 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers.common import Label, child, labelled_image, listed_dataset
+from rsrepro.data.readers.folders import child
+from rsrepro.data.readers.labels import Label, labelled_image
+from rsrepro.data.readers.pairing import listed_dataset
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
 DESCRIPTION = "HRSC2016 (FullDataSet/AllImages, FullDataSet/Annotations and ImageSets)"
@@ -19,10 +22,11 @@ def parse(root: Tag) -> LabelledImage:
     labels = []
     for ships in root.all("HRSC_Objects"):
         for tag in ships.all("HRSC_Object"):
-            rectangle = [tag.number(f"mbox_{part}") for part in ("cx", "cy", "w", "h", "ang")]
-            corners = to_corners(np.array([rectangle])).ravel().tolist()
-            labels.append(Label(corners, "ship", tag.flag("difficult")))
-    return labelled_image(root.path.stem, labels)
+            with one_of_many:
+                rectangle = [tag.number(f"mbox_{part}") for part in ("cx", "cy", "w", "h", "ang")]
+                corners = to_corners(np.array([rectangle])).ravel().tolist()
+                labels.append(Label(corners, "ship", tag.line, tag.flag("difficult")))
+    return labelled_image(root.path, labels)
 
 
 def recognise(folder: Path) -> bool:

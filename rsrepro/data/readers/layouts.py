@@ -5,14 +5,25 @@ from itertools import islice
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers import dota, hrsc2016, nwpu_vhr10, rsod, ssdd, ucas_aod, voc
-from rsrepro.data.readers.common import child, entries, files_by_stem, left_out_notes, lines
+from rsrepro.data.readers import dota, hrsc2016, nwpu_vhr10, rsod, ssdd, ucas_aod, voc, yolo
+from rsrepro.data.readers.folders import child, entries, files_by_stem
+from rsrepro.data.readers.labels import lines
+from rsrepro.data.readers.pairing import left_out_notes
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.data.readers.xml_tree import read_xml
 from rsrepro.errors import InputError
 
-# VOC comes last, since SSDD is laid out as it is.
-_READERS = hrsc2016, ssdd, ucas_aod, dota, nwpu_vhr10, rsod, voc
+# VOC and YOLO come last, since the published sets are laid out much as they are.
+_READERS = hrsc2016, ssdd, ucas_aod, dota, nwpu_vhr10, rsod, voc, yolo
 LAYOUTS = {reader.__name__.rpartition(".")[2]: reader for reader in _READERS}
+PUBLISHED = {
+    "hrsc2016": "HRSC2016",
+    "ssdd": "SSDD",
+    "ucas_aod": "UCAS-AOD",
+    "dota": "DOTA",
+    "nwpu_vhr10": "NWPU VHR-10",
+    "rsod": "RSOD",
+}
 _EXPECTED = " or ".join(layout.DESCRIPTION for layout in LAYOUTS.values())
 _WRAPPER_DEPTH = 4  # data/Official-SSDD/Official-SSDD-OPEN/RBox_SSDD/voc_style
 
@@ -30,6 +41,11 @@ def locate(folder: Path, depth: int = _WRAPPER_DEPTH) -> Iterator[tuple[str, Pat
 
 def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
     """The data set in `folder`. Of several, the one whose layout comes first in `preferred`."""
+    layout, root = _choose(folder, preferred)
+    return LAYOUTS[layout].read(root)
+
+
+def _choose(folder: Path, preferred: Sequence[str] = ()) -> tuple[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give one that holds {_EXPECTED}.")
     found = list(locate(folder))
@@ -44,19 +60,27 @@ def read_dataset(folder: Path, preferred: Sequence[str] = ()) -> Dataset:
     if len(found) > 1:
         roots = ", ".join(str(root) for _, root in found)
         raise InputError(f"{folder} holds several data sets. Name one of them: {roots}.")
-    name, root = found[0]
-    return LAYOUTS[name].read(root)
+    return found[0]
 
 
 def read_truth(folder: Path) -> Dataset:
-    """A data set, or a folder of label files of any layout but UCAS-AOD's, with no images."""
+    """What `evaluate` scores against. It needs no images, so DOTA's labels are read alone."""
+    return read_any(child(folder, "labelTxt") or folder)[1]
+
+
+def read_any(folder: Path) -> tuple[str, Dataset]:
+    """A data set and its layout, or "labels": files of any layout but UCAS-AOD's and YOLO's."""
     labels = child(folder, "labelTxt") or folder
-    is_dataset = labels == folder and any(one.recognise(folder) for one in LAYOUTS.values())
-    files = files_by_stem(labels, [".txt", ".xml"]) if labels.is_dir() and not is_dataset else {}
-    if not files:
-        return read_dataset(folder)
-    images = [_read_label_file(path) for path in files.values()]
-    return Dataset(str(labels), {"all": images}, notes=tuple(left_out_notes(images)))
+    # A wrapper folder may hold a README.txt beside the set.
+    is_dataset = not labels.is_dir() or any(locate(folder))
+    if is_dataset or not (files := files_by_stem(labels, [".txt", ".xml"])):
+        layout, root = _choose(folder)
+        return layout, LAYOUTS[layout].read(root)
+    images = []
+    for path in files.values():
+        with one_of_many:
+            images.append(_read_label_file(path))
+    return "labels", Dataset(str(labels), {"all": images}, notes=tuple(left_out_notes(images)))
 
 
 def _read_label_file(path: Path) -> LabelledImage:

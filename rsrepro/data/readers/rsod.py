@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers import voc
-from rsrepro.data.readers.common import child, left_out_notes, paired_images
+from rsrepro.data.readers.folders import child
+from rsrepro.data.readers.pairing import left_out_notes, paired_images
 from rsrepro.data.splits import with_test_split
 
 DESCRIPTION = "RSOD (aircraft, oiltank, overpass and playground)"
@@ -14,7 +15,8 @@ _LABELLED_IMAGES = 936
 
 
 def recognise(folder: Path) -> bool:
-    return all(child(folder, name, "JPEGImages") for name in _CLASSES)
+    """Each class is a download of its own. One alone is read as a VOC set."""
+    return sum(bool(child(folder, name, "JPEGImages")) for name in _CLASSES) > 1
 
 
 def has_split(_folder: Path) -> bool:
@@ -24,7 +26,8 @@ def has_split(_folder: Path) -> bool:
 def read(folder: Path) -> Dataset:
     images, unlabelled = [], 0
     for name in _CLASSES:
-        parts = voc.folders(child(folder, name) or folder)
+        part = child(folder, name)
+        parts = voc.folders(part) if part else (None, None)
         paired, without = paired_images(*parts, ".xml", voc.read_labels)
         # The makers' files start with their class. Others' may share a name across folders.
         images += [

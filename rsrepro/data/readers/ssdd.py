@@ -4,7 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers.common import Label, child, files_by_stem, labelled_image, listed_dataset
+from rsrepro.data.readers.folders import child, files_by_stem, start_of
+from rsrepro.data.readers.labels import Label, labelled_image
+from rsrepro.data.readers.pairing import listed_dataset
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.data.readers.voc import ROOT_TAG
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
@@ -21,10 +24,11 @@ def parse(root: Tag) -> LabelledImage:
     """The files give both corners and an angle, which disagree slightly. We take the corners."""
     labels = []
     for tag in root.all("object"):
-        box = tag.one("rotated_bndbox")
-        corners = [box.number(f"{axis}{corner}") for corner in "1234" for axis in "xy"]
-        labels.append(Label(corners, tag.word("name"), tag.flag("difficult")))
-    return labelled_image(root.path.stem, labels)
+        with one_of_many:
+            box = tag.one("rotated_bndbox")
+            corners = [box.number(f"{axis}{corner}") for corner in "1234" for axis in "xy"]
+            labels.append(Label(corners, tag.word("name"), tag.line, tag.flag("difficult")))
+    return labelled_image(root.path, labels)
 
 
 def recognise(folder: Path) -> bool:
@@ -32,7 +36,7 @@ def recognise(folder: Path) -> bool:
     if not child(folder, "JPEGImages"):
         return False
     labels = files_by_stem(child(folder, "Annotations"), [".xml"]).values()
-    return any(b"rotated_bndbox" in path.read_bytes() for path in labels)
+    return any(b"rotated_bndbox" in start_of(path) for path in labels)
 
 
 def has_split(folder: Path) -> bool:

@@ -8,9 +8,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from rsrepro.boxes.detections import Detections
-from rsrepro.data.readers.common import class_name, entries, lines, numbers
+from rsrepro.data.readers.folders import entries
+from rsrepro.data.readers.labels import class_name, lines, numbers
 from rsrepro.errors import InputError
 
+MAX_BYTES = 2**30
 _TASK1_PREFIX = "task1_"
 
 
@@ -45,7 +47,7 @@ def read_task1(
     values, owners, labels = [], [], []
     for name, path in files.items():
         label = classes.index(name)
-        for line, text in lines(path):
+        for line, text in lines(path, MAX_BYTES):
             image, *fields = text.rsplit(maxsplit=9)  # An image's name may hold spaces.
             if len(fields) != 9:
                 raise InputError(

@@ -1,19 +1,15 @@
 """UCAS-AOD (Zhu et al., 2015): CAR/ and PLANE/, each with images and their label files."""
 
 import zlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.readers.common import (
-    Label,
-    child,
-    labelled_image,
-    left_out_notes,
-    lines,
-    numbers,
-    paired_images,
-)
+from rsrepro.data.readers.folders import child
+from rsrepro.data.readers.labels import Label, labelled_image, lines, numbers
+from rsrepro.data.readers.pairing import left_out_notes, paired_images
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.errors import InputError
 
 DESCRIPTION = "UCAS-AOD (CAR and PLANE)"
@@ -30,15 +26,16 @@ def read_labels(path: Path, name: str) -> LabelledImage:
     """Rows of the corners, an angle and a horizontal box. The last five follow from the corners."""
     labels = []
     for line, text in lines(path):
-        fields = text.split()
-        if len(fields) not in (8, 13):
-            raise InputError(
-                f"{path}, line {line}: {len(fields)} fields. Write 13 numbers, or only the eight "
-                "coordinates that they start with."
-            )
-        labels.append(Label(numbers(fields[:8], path, line), name, False))
+        with one_of_many:
+            fields = text.split()
+            if len(fields) not in (8, 13):
+                raise InputError(
+                    f"{path}, line {line}: {len(fields)} fields. Write 13 numbers, or only the "
+                    "eight coordinates that they start with."
+                )
+            labels.append(Label(numbers(fields[:8], path, line), name, line))
     # The two folders number their images alike.
-    return labelled_image(f"{name.upper()}/{path.stem}", labels)
+    return replace(labelled_image(path, labels), name=f"{name.upper()}/{path.stem}")
 
 
 def recognise(folder: Path) -> bool:
@@ -91,15 +88,17 @@ def _usual_lists(folder: Path) -> dict[str, list[str]]:
     for split, path in paths.items():
         lists[split] = []
         for line, text in lines(path) if path else []:
-            if (listed := Path(text).stem.upper()) not in unused:
-                raise InputError(
-                    f"{path}, line {line}: {text[:80]!r} is listed twice, or is not one of P0001 "
-                    "to P1510. Restore the usual split's list."
-                )
-            lists[split].append(unused.pop(listed))
+            with one_of_many:
+                if (listed := Path(text).stem.upper()) not in unused:
+                    raise InputError(
+                        f"{path}, line {line}: {text[:80]!r} is listed twice, or is not one of "
+                        "P0001 to P1510. Restore the usual split's list."
+                    )
+                lists[split].append(unused.pop(listed))
         if len(lists[split]) != _USUAL_SIZES[split]:
-            raise InputError(
-                f"{place / split}.txt names {len(lists[split])} images, and the usual split's "
-                f"names {_USUAL_SIZES[split]}. Restore it, or remove all three lists."
-            )
+            with one_of_many:
+                raise InputError(
+                    f"{place / split}.txt names {len(lists[split])} images, and the usual split's "
+                    f"names {_USUAL_SIZES[split]}. Restore it, or remove all three lists."
+                )
     return {split: sorted(names) for split, names in lists.items()}

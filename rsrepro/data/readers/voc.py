@@ -1,18 +1,13 @@
 """Pascal VOC (Everingham et al., 2010), as its makers lay it out or as labelImg saves it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.images import IMAGE_SUFFIXES
-from rsrepro.data.readers.common import (
-    child,
-    entries,
-    files_by_stem,
-    horizontal,
-    labelled_image,
-    listed_dataset,
-)
+from rsrepro.data.readers.folders import SPLIT_FOLDERS, child, entries, start_of
+from rsrepro.data.readers.labels import horizontal, labelled_image
+from rsrepro.data.readers.pairing import listed_dataset, split_dataset, tested_on_val
+from rsrepro.data.readers.problems import one_of_many
 from rsrepro.data.readers.xml_tree import Tag, read_xml
 
 DESCRIPTION = "Pascal VOC (images, with XML files beside them or in Annotations)"
@@ -26,9 +21,12 @@ _LISTS = ("train", "val", "trainval", "test")
 def parse(root: Tag) -> LabelledImage:
     labels = []
     for tag in root.all("object"):
-        edges = map(tag.one("bndbox").number, ("xmin", "ymin", "xmax", "ymax"))
-        labels.append(horizontal(list(edges), tag.word("name"), tag.flag("difficult")))
-    return labelled_image(root.path.stem, labels)
+        with one_of_many:
+            edges = map(tag.one("bndbox").number, ("xmin", "ymin", "xmax", "ymax"))
+            labels.append(
+                horizontal(list(edges), tag.word("name"), tag.line, tag.flag("difficult"))
+            )
+    return labelled_image(root.path, labels)
 
 
 def read_labels(path: Path) -> LabelledImage:
@@ -49,10 +47,21 @@ def folders(root: Path) -> tuple[Path | None, Path | None]:
     return first_with(IMAGE_SUFFIXES, _IMAGE_FOLDERS), labels
 
 
-def recognise(folder: Path) -> bool:
+def _is_one_set(folder: Path) -> bool:
     images, labels = folders(folder)
-    files = files_by_stem(images and labels, [".xml"]).values()
-    return any(b"<bndbox" in path.read_bytes().lower() for path in files)
+    files = entries(labels) if images and labels else []
+    return any(b"<bndbox" in start_of(path) for path in files if path.suffix.lower() == ".xml")
+
+
+def _split_folders(folder: Path) -> dict[str, Path]:
+    """As labelling services export a set: each split is a set in a folder of its own."""
+    named = ((split, child(folder, name)) for name, split in SPLIT_FOLDERS.items())
+    parts = {split: part for split, part in named if part and part.is_dir() and _is_one_set(part)}
+    return parts if "train" in parts else {}
+
+
+def recognise(folder: Path) -> bool:
+    return _is_one_set(folder) or bool(_split_folders(folder))
 
 
 def has_split(_folder: Path) -> bool:
@@ -60,12 +69,8 @@ def has_split(_folder: Path) -> bool:
 
 
 def read(folder: Path) -> Dataset:
-    """Without a list of test images, the validation list serves as one."""
-    lists = child(folder, "ImageSets", "Main")
-    dataset = listed_dataset(folder.resolve().name, *folders(folder), lists, read_labels, _LISTS)
-    splits = dataset.splits
-    if "val" not in splits or "test" in splits:
-        return dataset
-    tested = set(splits["val"])
-    train = [image for image in splits.get("train", []) if image not in tested]
-    return replace(dataset, splits=splits | {"train": train, "test": splits["val"]})
+    name, lists = folder.resolve().name, child(folder, "ImageSets", "Main")
+    if _is_one_set(folder):
+        return tested_on_val(listed_dataset(name, *folders(folder), lists, read_labels, _LISTS))
+    parts = {split: folders(part) for split, part in _split_folders(folder).items()}
+    return tested_on_val(split_dataset(name, parts, ".xml", read_labels))

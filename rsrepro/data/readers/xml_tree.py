@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import NoReturn
 from xml.parsers import expat
 
-from rsrepro.data.readers.common import number
+from rsrepro.data.readers.labels import number, read_labels_file
 from rsrepro.errors import InputError
+
+MAX_DEPTH = 64
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Tag:
 
 def read_xml(path: Path, *roots: str) -> Tag:
     """The file's root tag, which must be one of `roots`. An empty file gives an empty root."""
-    content = path.read_bytes()
+    content = read_labels_file(path)
     if not content.strip():
         return Tag(path, 1, roots[0])
     parser = expat.ParserCreate()
@@ -52,16 +54,19 @@ def read_xml(path: Path, *roots: str) -> Tag:
 
     def start(name: str, _attributes: dict[str, str]) -> None:
         tag = Tag(path, parser.CurrentLineNumber, name)
+        if len(open_tags) > MAX_DEPTH:
+            tag.refuse(f"tags are nested over {MAX_DEPTH} deep. Close those that are open.")
         open_tags[-1].children.append(tag)
         open_tags.append(tag)
 
     def text(content: str) -> None:
-        open_tags[-1].text += content
+        if not open_tags[-1].children:  # The rest is the white space between tags.
+            open_tags[-1].text += content
 
     def entity(*_: object) -> None:
         Tag(path, parser.CurrentLineNumber, "").refuse("labels may not define entities. Remove it.")
 
-    parser.buffer_text = True
+    parser.buffer_text, parser.buffer_size = True, len(content)
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _name: open_tags.pop()
     parser.CharacterDataHandler = text
