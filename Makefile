@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TARGETS := table3 table4 dsconv-cbam sk-yolov3 balance-factor ladder
+TARGETS := table1 table2 table3 table4 dsconv-cbam sk-yolov3 balance-factor ladder
 OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
@@ -19,6 +19,8 @@ option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 .PHONY: help setup test lab report bench all $(TARGETS)
 
 help:
+	@echo 'make table1          VR-CenterNet, Table 1: beside other box codes and detectors, on ships'
+	@echo 'make table2          VR-CenterNet, Table 2: the same, on cars and planes'
 	@echo 'make table3          VR-CenterNet, Table 3: does weighting slender objects (Ws) help?'
 	@echo 'make table4          VR-CenterNet, Table 4: do its activation (SA) and attention (GC-SAL) help?'
 	@echo 'make dsconv-cbam     do separable convolutions and CBAM help CenterNet on DOTA?'

@@ -5,15 +5,19 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers.layouts import locate, read_dataset
+from rsrepro.data.readers.task1 import task1_files
 from rsrepro.data.scenes import scenes_of, tiled
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import check_writable
+from rsrepro.metrics.evaluate import match_files
+from rsrepro.metrics.scores import named_scores
 from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
 from rsrepro.report.report import Report, record_files
@@ -38,7 +42,8 @@ class Experiment:
         if weights and not weights.is_file():
             raise InputError(f"{weights}: no such file. Give WEIGHTS a weights file, or none.")
 
-        self.dataset = self._prepare(self._find_data())
+        self._as_read = self._find_data()
+        self.dataset = self._prepare(self._as_read)
         self.baseline = table.recipe(settings.scale, self.dataset)
         if settings.weights:
             self.baseline = replace(self.baseline, pretrained=not from_scratch)
@@ -112,6 +117,15 @@ class Experiment:
         publish.rebuild(self.results, only=self.folder)
         print(f"\n{pages.summary(report)}")
         return report
+
+    def score_files(self, folders: str | Sequence[str] | None) -> dict[str, dict[str, float]]:
+        """Other detectors' scores on the test images, from folders of Task 1 files."""
+        scores = {}
+        for folder in [folders] if isinstance(folders, str | Path) else folders or []:
+            files, difficult = task1_files(project_path(folder)), self.baseline.testing.difficult
+            matches, _ = match_files(files, self.dataset.split("test"), self._as_read, difficult)
+            scores[str(folder)] = {name: ap.item() for name, ap in named_scores(matches).items()}
+        return scores
 
     def detections(self, *arm_names: str) -> Figure:
         """Truth and detections on a few test images."""

@@ -24,6 +24,8 @@ NOTEBOOKS = (
     _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
 )
 TARGETS = {
+    "table1": "table1_ships_comparison.ipynb",
+    "table2": "table2_cars_and_planes_comparison.ipynb",
     "table3": "table3_ws_ablation.ipynb",
     "table4": "table4_modules_ablation.ipynb",
     "dsconv-cbam": "dsconv_cbam.ipynb",

@@ -12,6 +12,9 @@ import torch
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.views import View
+from rsrepro.models.weights import first_model
+from rsrepro.training.hardware import Hardware
 from rsrepro.training.record import Record
 
 COMMAND = [sys.executable, "-m", "rsrepro"]
@@ -113,3 +116,29 @@ def made_up_record(arm, seed, ap50, ap75=30.0, resampled_by=(0, 0), **changes):
         context={},
     )
     return replace(record, **changes)
+
+
+def overfitted(config, views, steps=100, device="cpu"):
+    """The best box in each of two views, after a first step on empty ones and the rest on them."""
+    hardware = Hardware.choose(device)
+    model = hardware.place(first_model(config, 2, 0, None))
+    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+    empty = [View(0 * view.pixels, view.corners[:0], view.labels[:0]) for view in views]
+    for step in range(steps):
+        # Over two images, BatchNorm's running variance is up to twice the batch's own.
+        for layer in model.modules() if step == steps // 3 else ():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.eval()
+        batch = views if step else empty
+        images = torch.from_numpy(np.stack([view.pixels for view in batch])).to(device)
+        targets = {name: value.to(device) for name, value in config.targets(batch, 2).items()}
+        optimiser.param_groups[0]["lr"] = 1e-2 * min(step / 5, (1 - step / steps) ** 2)
+        with hardware.autocast():
+            losses = model(images, targets)
+        sum(losses.values()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    with torch.inference_mode(), hardware.autocast():
+        found = model.for_testing(hardware.precision).detect(images, 0.02)
+        assert not any(map(len, model.detect(images, 1)))
+    return [boxes.best_first()[:1] for boxes in found]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import image_of, needs_cuda, shapely_iou, square
+from helpers import image_of, needs_cuda, overfitted, shapely_iou, square
 from timm.layers import SelectiveKernel as TimmSelectiveKernel
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -21,11 +21,9 @@ from rsrepro.models.darknet import Darknet53
 from rsrepro.models.rcnn import RFCN, FasterRCNN, PositionSensitive
 from rsrepro.models.selective_kernel import SelectiveKernel
 from rsrepro.models.ssd import SSD
-from rsrepro.models.weights import first_model
 from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers import balance_factor, sk_yolov3
 from rsrepro.report.layers import selective_kernels
-from rsrepro.training.hardware import Hardware
 
 NINE = ((6, 6), (8, 12), (12, 8), (16, 16), (16, 28), (28, 16), (36, 36), (30, 56), (56, 30))
 TINY = Darknet53(width=2, groups=2)
@@ -217,26 +215,7 @@ def test_each_bin_of_an_rfcn_region_reads_its_own_map():
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize("name", DETECTORS)
 def test_every_detector_learns_two_images_and_takes_empty_ones(name, device):
-    config, hardware = DETECTORS[name], Hardware.choose(device)
     views = [view_of([4, 26, 44, 54], [0]), view_of([30, 6, 58, 46], [1])]
-    model = hardware.place(first_model(config, 2, 0, None))
-    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     steps = 200 if name == "rfcn" else 100  # It has no layer on a region, and learns slowly.
-    for step in range(steps):
-        # Over two images, BatchNorm's running variance is up to twice the batch's own.
-        for layer in model.modules() if step == steps // 3 else ():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
-        images, targets = batch_of(config, views if step else [view_of([], [])] * 2)
-        optimiser.param_groups[0]["lr"] = 1e-2 * min(step / 5, (1 - step / steps) ** 2)
-        with hardware.autocast():
-            losses = model(images.to(device), {k: v.to(device) for k, v in targets.items()})
-        sum(losses.values()).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    with torch.inference_mode(), hardware.autocast():
-        found = model.for_testing(hardware.precision).detect(images.to(device), 0.02)
-        assert not any(map(len, model.detect(images.to(device), 1)))
-    for boxes, view in zip(found, views, strict=True):
-        best = boxes.best_first()[:1]
+    for view, best in zip(views, overfitted(DETECTORS[name], views, steps, device), strict=True):
         assert best.labels == view.labels and shapely_iou(best.corners, view.corners) > 0.5

@@ -1,16 +1,17 @@
 """Scoring any detector's Task 1 files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import TypedDict
 
+from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.layouts import read_truth
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError
 from rsrepro.metrics.ap import curve
-from rsrepro.metrics.matching import Difficult, match
+from rsrepro.metrics.matching import Difficult, Matches, match
 
 Row = TypedDict("Row", {"class": str, "iou": float, "voc07": float, "all_point": float})
 
@@ -38,23 +39,8 @@ def evaluate(
     dataset = read_truth(Path(truth))
     split = split or ("all" if "all" in dataset.splits else "test")
     images = dataset.split(split)
-    labelled = {name for image in images for name in image.classes}
-    if labelled.isdisjoint(files):
-        raise InputError(
-            f"No detected class has any labels. {detections} has: {', '.join(sorted(files))}. "
-            f"{truth} has: {', '.join(sorted(labelled)) or 'none'}. Rename the Task1 files."
-        )
-    classes = sorted(labelled | files.keys())
-    names = [image.name for image in images]
-    others = {image.name for part in dataset.splits.values() for image in part} - set(names)
-    found = read_task1(files, [*names, *sorted(others)], classes)
-    found, elsewhere = found[: len(names)], sum(map(len, found[len(names) :]))
-    if elsewhere and not any(found):
-        raise InputError(
-            f"{detections}: every detection is on an image outside the split {split!r}. "
-            f"Name theirs with --split: {', '.join(dataset.splits)}."
-        )
-    matches = match(images, found, classes, difficult)
+    matches, elsewhere = match_files(files, images, dataset, difficult)
+    classes = sorted({name for image in images for name in image.classes} | files.keys())
 
     rows: list[Row] = []
     for iou in dict.fromkeys(ious):
@@ -76,3 +62,29 @@ def evaluate(
     if undetected := [name for name, one in matches.items() if not len(one.iou)]:
         notes.append(f"Scored 0, with no detections: {', '.join(undetected)}.")
     return Evaluation(rows, notes)
+
+
+def match_files(
+    files: Mapping[str, Path],
+    images: Sequence[LabelledImage],
+    dataset: Dataset,
+    difficult: Difficult,
+) -> tuple[dict[str, Matches], int]:
+    """Task 1 files' matches on `images`, and how many of their rows are on the set's others."""
+    folder = next(iter(files.values())).parent
+    labelled = {name for image in images for name in image.classes}
+    if labelled.isdisjoint(files):
+        raise InputError(
+            f"No detected class has any labels. {folder} has: {', '.join(sorted(files))}. "
+            f"{dataset.name} has: {', '.join(sorted(labelled)) or 'none'}. Rename the Task1 files."
+        )
+    classes, names = sorted(labelled | files.keys()), [image.name for image in images]
+    others = {image.name for part in dataset.splits.values() for image in part} - set(names)
+    found = read_task1(files, [*names, *sorted(others)], classes)
+    found, elsewhere = found[: len(names)], sum(map(len, found[len(names) :]))
+    if elsewhere and not any(found):
+        raise InputError(
+            f"{folder}: every detection is on an image outside the split that is scored. "
+            f"Name theirs with --split: {', '.join(dataset.splits)}."
+        )
+    return match(images, found, classes, difficult), elsewhere

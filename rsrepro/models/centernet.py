@@ -1,6 +1,5 @@
 """CenterNet (Zhou et al., 2019): a heatmap of centres, and a box regressed at each one."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
@@ -17,7 +16,7 @@ from rsrepro.losses.focal import HeatmapFocalLoss, SoftFocalLoss
 from rsrepro.models.detector import Detector
 from rsrepro.models.dla import DLAs
 from rsrepro.models.heatmap import GaussianHeatmap, Heatmap
-from rsrepro.models.layers import LastThreeMaps, check_batches
+from rsrepro.models.layers import FIRST_LOGIT, LastThreeMaps, check_batches
 from rsrepro.models.turns import share_turns
 
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, 9).T
@@ -126,8 +125,7 @@ def _points(rectangles: np.ndarray, spread: float) -> np.ndarray:
 
 
 class _Logits(nn.Conv2d):
-    # A first guess of 1% keeps the background from swamping the early steps.
-    first_bias = math.log(0.01 / 0.99)
+    first_bias = FIRST_LOGIT
 
 
 def _heads(config: CenterNet, classes: int) -> tuple[nn.Sequential, nn.ModuleDict]:

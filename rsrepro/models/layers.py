@@ -1,11 +1,13 @@
 """Small parts that several networks share."""
 
+import math
 from collections.abc import Mapping
 
 from torch import Tensor, nn
 
 from rsrepro.errors import InputError
 
+FIRST_LOGIT = math.log(0.01 / 0.99)  # At 1%, the background does not swamp the early steps.
 FIRST_GAIN = 0.1  # Of a residual branch, so that a deep network starts close to its shortcuts.
 
 

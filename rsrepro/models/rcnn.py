@@ -1,26 +1,18 @@
-"""Faster R-CNN (Ren et al., 2015) and R-FCN (Dai et al., 2016), from torchvision's parts.
+"""Faster R-CNN (Ren et al., 2015) and R-FCN (Dai et al., 2016), from torchvision's parts."""
 
-Both read a feature pyramid (Lin et al., 2017) over the three maps that YOLOv3 reads.
-"""
-
-from collections import OrderedDict
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torchvision.models.detection import faster_rcnn
-from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, ps_roi_align
+from torchvision.ops import MultiScaleRoIAlign, ps_roi_align
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.models.darknet import STRIDES
 from rsrepro.models.detector import Detector
-from rsrepro.models.horizontal import HorizontalDetector, OnDarknet, above
-
-_MAPS = [str(stride) for stride in STRIDES]
-_ASPECTS = (0.5, 1.0, 2.0)
+from rsrepro.models.on_darknet import OnDarknet, above
+from rsrepro.models.pyramid import MAPS, PyramidDetector
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,7 @@ class FasterRCNN(OnDarknet):
     def second_stage(self, classes: int) -> tuple[nn.Module, nn.Module, nn.Module]:
         """What pools regions, what works on them, and what gives their scores and offsets."""
         return (
-            MultiScaleRoIAlign(_MAPS, self.bins, sampling_ratio=2),
+            MultiScaleRoIAlign(MAPS, self.bins, sampling_ratio=2),
             faster_rcnn.TwoMLPHead(self.channels * self.bins**2, 4 * self.channels),
             faster_rcnn.FastRCNNPredictor(4 * self.channels, classes),
         )
@@ -71,7 +63,7 @@ class PositionSensitive(nn.Module):
 
     def forward(self, maps: dict[str, Tensor], regions: list[Tensor], _sizes: object) -> Tensor:
         """(regions, classes + 4), from the finest map."""
-        scores = self.score_maps(maps[_MAPS[0]]).contiguous()
+        scores = self.score_maps(maps[MAPS[0]]).contiguous()
         return ps_roi_align(scores, regions, self.bins, 1 / STRIDES[0], 2).mean((2, 3))
 
 
@@ -86,22 +78,18 @@ class _Votes(nn.Module):
         return votes[:, : self.classes], votes[:, self.classes :].repeat(1, self.classes)
 
 
-class TwoStageDetector(HorizontalDetector):
-    """Both stages run in fp32, since torchvision gives anchors the precision of their maps."""
+class TwoStageDetector(PyramidDetector):
+    """Both stages run in fp32."""
 
     def __init__(self, config: FasterRCNN, classes: int) -> None:
-        super().__init__(config)
-        self.pyramid = FeaturePyramidNetwork(
-            config.backbone.channels, config.channels, norm_layer=nn.BatchNorm2d
-        )
-        sizes = np.geomspace(*config.sizes, 2 * len(STRIDES)).reshape(-1, 2).tolist()
+        super().__init__(config, config.sizes)
         pool, head, predictor = config.second_stage(classes + 1)
         stand_in = nn.Identity()
         vars(stand_in)["out_channels"] = config.channels
         # Only its two stages: its own `forward` would resize and normalise again.
         whole = faster_rcnn.FasterRCNN(
             stand_in,
-            rpn_anchor_generator=AnchorGenerator(sizes, [_ASPECTS] * len(STRIDES)),
+            rpn_anchor_generator=self.anchors,
             rpn_pre_nms_top_n_train=4 * config.proposals,
             rpn_pre_nms_top_n_test=4 * config.proposals,
             rpn_post_nms_top_n_train=config.proposals,
@@ -113,36 +101,50 @@ class TwoStageDetector(HorizontalDetector):
         self.rpn, self.roi_heads = whole.rpn, whole.roi_heads
         self.roi_heads.box_roi_pool = pool
 
-    def _maps(self, images: Tensor) -> tuple[ImageList, dict[str, Tensor]]:
-        inputs = self.normalise(images)
-        maps = self.pyramid(OrderedDict(zip(_MAPS, self.backbone(inputs), strict=True)))
-        listed = ImageList(inputs, [inputs.shape[2:]] * len(inputs))
-        return listed, {name: values.float() for name, values in maps.items()}
-
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        listed, maps = self._maps(images)
+        listed, maps = self.maps(images)
+        targets = targets | {"labels": targets["labels"] + 1}  # 0 is background.
         objects = [
-            {"boxes": targets["boxes"][own], "labels": targets["labels"][own] + 1}
-            for own in (targets["owners"] == index for index in range(len(images)))
+            {name: values[targets["owners"] == index] for name, values in targets.items()}
+            for index in range(len(images))
         ]
         with torch.autocast(images.device.type, enabled=False):
             proposals, first = self.rpn(listed, maps, objects)
-            _, second = self.roi_heads(maps, proposals, listed.image_sizes, objects)
-        return {
-            "box": second["loss_box_reg"],
-            "class": second["loss_classifier"],
-            "proposal box": first["loss_rpn_box_reg"],
-            "confidence": first["loss_objectness"],
-        }
+            return self.second_losses(listed, maps, proposals, objects) | {
+                "proposal box": first["loss_rpn_box_reg"],
+                "confidence": first["loss_objectness"],
+            }
+
+    def second_losses(
+        self,
+        listed: ImageList,
+        maps: dict[str, Tensor],
+        proposals: list[Tensor],
+        objects: list[dict[str, Tensor]],
+    ) -> dict[str, Tensor]:
+        _, losses = self.roi_heads(maps, proposals, listed.image_sizes, objects)
+        return {"box": losses["loss_box_reg"], "class": losses["loss_classifier"]}
+
+    def second_outputs(
+        self, listed: ImageList, maps: dict[str, Tensor], regions: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Each region's logits and offsets."""
+        stage = self.roi_heads
+        pooled = stage.box_roi_pool(maps, regions, listed.image_sizes)
+        return stage.box_predictor(stage.box_head(pooled))
+
+    def decode(self, offsets: Tensor, proposals: list[Tensor]) -> Tensor:
+        """Boxes as `above` takes them, without the background's."""
+        boxes = self.roi_heads.box_coder.decode(offsets, proposals)
+        return boxes.reshape(len(offsets), offsets.shape[1] // 4, 4)[:, 1:]
 
     def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
         """torchvision's own last step would cap the boxes, and cut them at a tile's edge."""
-        (listed, maps), stage = self._maps(images), self.roi_heads
+        listed, maps = self.maps(images)
         with torch.autocast(images.device.type, enabled=False):
             proposals, _ = self.rpn(listed, maps)
-            pooled = stage.box_roi_pool(maps, proposals, listed.image_sizes)
-            logits, offsets = stage.box_predictor(stage.box_head(pooled))
-        boxes = stage.box_coder.decode(offsets, proposals).reshape(*logits.shape, 4)
+            logits, offsets = self.second_outputs(listed, maps, proposals)
         counts = [len(regions) for regions in proposals]
-        parts = (x[:, 1:].split(counts) for x in (boxes, logits.softmax(dim=1)))
+        outputs = self.decode(offsets, proposals), logits.softmax(dim=1)[:, 1:]
+        parts = (values.split(counts) for values in outputs)
         return [above(min_score, *one) for one in zip(*parts, strict=True)]

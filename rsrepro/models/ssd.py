@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torchvision.models.detection import ssd
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import box_iou
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.models.detector import Detector
-from rsrepro.models.horizontal import HorizontalDetector, OnDarknet, above
+from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above, matched_objects
 
 _ASPECTS = [[2], [2, 3], [2, 3]]
 
@@ -27,7 +25,7 @@ class SSD(OnDarknet):
         return SSDDetector(self, classes)
 
 
-class SSDDetector(HorizontalDetector):
+class SSDDetector(DarknetDetector):
     def __init__(self, config: SSD, classes: int) -> None:
         super().__init__(config)
         # A map has squares of its own scale and of that halfway to the next: six sizes in all.
@@ -51,11 +49,7 @@ class SSDDetector(HorizontalDetector):
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """The batch is mined as one image, or a crop with no object would teach nothing."""
         outputs, defaults = self._outputs(images)
-        matched = targets["owners"].new_full((len(images), len(defaults)), -1)
-        for index in targets["owners"].unique():
-            own = (targets["owners"] == index).nonzero()[:, 0]
-            match = self.parts.proposal_matcher(box_iou(targets["boxes"][own], defaults))
-            matched[index] = torch.where(match >= 0, own[match.clamp(min=0)], -1)
+        matched = matched_objects(self.parts.proposal_matcher, targets, defaults, len(images))
         losses = self.parts.compute_loss(
             [{"boxes": targets["boxes"], "labels": targets["labels"] + 1}],
             {name: values.flatten(0, 1)[None] for name, values in outputs.items()},

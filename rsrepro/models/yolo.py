@@ -1,6 +1,5 @@
 """YOLOv3 (Redmon and Farhadi, 2018): anchors on three grids, each with a box and class scores."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -19,10 +18,9 @@ from rsrepro.errors import InputError
 from rsrepro.losses.balance import BalancedBCE
 from rsrepro.models.darknet import STRIDES, conv_bn_leaky
 from rsrepro.models.detector import Detector
-from rsrepro.models.horizontal import HorizontalDetector, OnDarknet, above
-
-_FIRST_CONFIDENCE = math.log(0.01 / 0.99)  # Or the background would swamp the early steps.
-_MOST_LOG_SIZE = 8  # Keeps a wild box finite.
+from rsrepro.models.layers import FIRST_LOGIT
+from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above
+from rsrepro.models.tilted import MOST_LOG_SIZE, enclosing
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class YOLOv3(OnDarknet):
     confidence_weight: float = 1.0
     class_weight: float = 1.0
     ignore_iou: float = 0.5  # A box that overlaps an object by more is not taught as background.
+    oriented: bool = False  # A fifth offset is then the angle of a tilted box.
 
     def __post_init__(self) -> None:
         shape = np.shape(self.anchors)
@@ -70,6 +69,11 @@ class YOLOv3(OnDarknet):
         places += objects["owners"].numpy() * starts[-1]
         places, first = np.unique(places, return_index=True)  # An anchor can learn only one.
         offsets = np.hstack([centres % 1, np.log(sides / anchors[likest])])
+        if self.oriented:
+            boxes = objects["tilted"].double().numpy()
+            offsets = np.hstack(
+                [centres % 1, np.log(boxes[:, 2:4] / anchors[likest]), boxes[:, 4:]]
+            )
         by_crop = objects["boxes"].split([len(crop.labels) for crop in crops])
         return {
             "places": torch.from_numpy(places),
@@ -108,30 +112,33 @@ class Heads(nn.Module):
         return [output(trunk) for output, trunk in zip(self.outputs, trunks, strict=True)]
 
 
-class YOLODetector(HorizontalDetector):
+class YOLODetector(DarknetDetector):
     def __init__(self, config: YOLOv3, classes: int) -> None:
         super().__init__(config)
         self.config, self.classes = config, classes
-        self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * (5 + classes))
+        self.outputs = [4 + config.oriented, 1, classes]
+        self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * sum(self.outputs))
 
     def for_testing(self, precision: torch.dtype) -> Self:
         self._fold_batch_norms(precision, "heads")
         return super().for_testing(precision)
 
     def predictions(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """(B, P, 4) offsets, (B, P, 4) boxes, and logits: (B, P) confidence, (B, P, C) class."""
+        """(B, P, 4 or 5) offsets and boxes, and logits: (B, P) confidence, (B, P, C) class."""
         grids = [
             grid.permute(0, 2, 3, 1) for grid in self.heads(self.backbone(self.normalise(images)))
         ]
-        raw = torch.cat([g.reshape(len(images), -1, 5 + self.classes) for g in grids], 1).float()
-        offsets = torch.cat([raw[..., :2].sigmoid(), raw[..., 2:4]], dim=2)
+        joined = torch.cat([g.reshape(len(images), -1, sum(self.outputs)) for g in grids], 1)
+        raw, confidence, classes = joined.float().split(self.outputs, dim=2)
+        offsets = torch.cat([raw[..., :2].sigmoid(), raw[..., 2:]], dim=2)
         cells, strides, anchors = (
             self._priors(*images.shape[1:3]).to(raw.device).split([2, 1, 2], 1)
         )
         centres = (cells + offsets[..., :2].detach()) * strides
-        halves = anchors * offsets[..., 2:].detach().clamp(max=_MOST_LOG_SIZE).exp() / 2
-        boxes = torch.cat([centres - halves, centres + halves], dim=2)
-        return offsets, boxes, raw[..., 4] + _FIRST_CONFIDENCE, raw[..., 5:]
+        sides = anchors * offsets[..., 2:4].detach().clamp(max=MOST_LOG_SIZE).exp()
+        upright = [centres - sides / 2, centres + sides / 2]
+        boxes = [centres, sides, offsets[..., 4:].detach()] if self.config.oriented else upright
+        return offsets, torch.cat(boxes, dim=2), confidence[..., 0] + FIRST_LOGIT, classes
 
     def _priors(self, height: int, width: int) -> Tensor:
         """(P, 5): each prediction's column, row and stride, and its anchor's sides."""
@@ -148,6 +155,7 @@ class YOLODetector(HorizontalDetector):
         """The confidence logits that the ignore rule leaves, and whether each has an object."""
         assigned = torch.zeros_like(confidence, dtype=torch.bool).flatten()
         assigned[targets["places"]] = True
+        boxes = enclosing(boxes) if self.config.oriented else boxes
         overlaps = (box_iou(boxes, targets["boxes"]) > self.config.ignore_iou).any(dim=2)
         counted = assigned | ~overlaps.flatten()
         return confidence.flatten()[counted], assigned[counted]

@@ -7,11 +7,14 @@ from rsrepro.papers import (
     sk_yolov3,
     vr_centernet,
     vr_centernet_modules,
+    vr_centernet_rivals,
 )
 
 TABLES = {
     table.target: table
     for table in [
+        vr_centernet_rivals.TABLE1,
+        vr_centernet_rivals.TABLE2,
         vr_centernet.TABLE3,
         vr_centernet_modules.TABLE4,
         dsconv_cbam.DSCONV_CBAM,

@@ -90,13 +90,14 @@ class Table:
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.
     claims: tuple[Claim, ...]
     narrow: Callable[[Dataset], Dataset] = lambda dataset: dataset  # To the classes it needs.
+    quoted: tuple[tuple[str, ...], ...] = ()  # A printed table of rows that we do not all train.
     tiling: Tiling | None = None  # For a paper that trains and scores on tiles of its scenes.
     smoke_images: tuple[int, int] = (96, 24)  # For training and for testing.
-    tables: tuple[str, ...] = ()  # Functions of report/tables.py, beyond those of every report.
+    tables: tuple[str, ...] = ()  # Functions in report/, beyond those of every report.
     # Methods of Experiment that draw on test images, and their arms. With none, the first two.
     pictures: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"detections": ()})
     illustrations: tuple[str, ...] = ()  # Functions of report/illustrations.py.
-    figures: tuple[str, ...] = (  # Functions of report/figures.py.
+    figures: tuple[str, ...] = (  # Functions in report/.
         "differences",
         "precision_recall",
         "ap_by_iou",

@@ -30,7 +30,7 @@ _LAPTOP_VIEWS = Views(
     colour_jitter=0.15,
     balance=0.5,
 )
-_NARROW = {"laptop": Darknet53(width=8, groups=8), "smoke": Darknet53(width=2, groups=2)}
+NARROW = {"laptop": Darknet53(width=8, groups=8), "smoke": Darknet53(width=2, groups=2)}
 _LAPTOP_SCHEDULE = Schedule(1200, 8, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMALL_SIDE = 20  # Pixels, for the object at the first quartile of size.
 _SMOKE_STEPS, _GENERATED_STEPS = 3, 300
@@ -58,7 +58,7 @@ class Prescription:
         views = _LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE)
         if scale == "smoke":
             views = replace(views, zoom=None, levels=1)
-        arm = self._arm(dataset, _NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
+        arm = self._arm(dataset, NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
         arm = shortened(arm, _GENERATED_STEPS if dataset.generated else None)
         return shortened(arm, _SMOKE_STEPS if scale == "smoke" else None)
 
@@ -77,14 +77,18 @@ class Prescription:
         )
 
 
+def regions_for(side: int) -> tuple[int, int]:
+    """Proposals and samples: the usual numbers from 416 px, and in proportion for less."""
+    share = min(side / _PAPER_VIEWS.size, 1)
+    return round(share * FasterRCNN.proposals), round(share * FasterRCNN.sampled)
+
+
 def rivals(baseline: Arm, measures: tuple[Measure, ...] = ("costs", "sizes")) -> list[Arm]:
     """SSD, Faster R-CNN and R-FCN, with the baseline's backbone and the span of its anchors."""
     assert isinstance(baseline.detector, YOLOv3)
     backbone, side = baseline.detector.backbone, baseline.views.size
     low, high = np.sqrt(np.prod(baseline.detector.anchors, axis=1))[[0, -1]].round(1).tolist()
-    # The usual numbers at the paper's 416 px, and in proportion to a smaller input's side.
-    share = min(side / _PAPER_VIEWS.size, 1)
-    regions = round(share * FasterRCNN.proposals), round(share * FasterRCNN.sampled)
+    regions = regions_for(side)
     detectors: dict[str, DetectorConfig] = {
         "ssd": SSD((round(low / side, 3), round(high / side, 3)), backbone=backbone),
         "faster_rcnn": FasterRCNN((low, high), *regions, backbone=backbone),

@@ -145,7 +145,7 @@ def seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:
             values, style = record.curves[curve], "-" if record.learnt else ":"
             axes.plot(values["x"], values[series], style, color=colour, linewidth=0.7, alpha=0.6)
         if learnt := [record.curves[curve] for record in records if record.learnt]:
-            mean = np.mean(np.array([values[series] for values in learnt], float), axis=0)
+            mean = pd.DataFrame([values[series] for values in learnt], dtype=float).mean()
             axes.plot(learnt[0]["x"], mean, color=colour, linewidth=2, label=arm)
         elif records:
             axes.plot([], [], ":", color=colour, label=f"{arm} (failed)")

@@ -10,11 +10,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from rsrepro.report import figures, illustrations, measure_figures, tables, tile_tables
+from rsrepro.report import comparisons, figures, illustrations, measure_figures, tables, tile_tables
 from rsrepro.report.report import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
 
+_PARTS = figures, measure_figures, tables, tile_tables, comparisons
 _PICTURES = {
     "tiles": "A scene as labelled, under its tiles, and one tile with its horizontal boxes.",
     "detections": "Truth and detections on test scenes, from sparse to crowded.",
@@ -57,10 +58,11 @@ _TEMPLATES.globals["tables"] = tables
 
 
 def figures_of(report: Report) -> list[Callable[[Report], Any]]:
-    return [
-        getattr(figures, name, None) or getattr(measure_figures, name)
-        for name in report.table.figures
-    ]
+    return [_named(name) for name in report.table.figures]
+
+
+def _named(name: str) -> Callable[[Report], Any]:
+    return next(getattr(module, name) for module in _PARTS if hasattr(module, name))
 
 
 def illustrations_of(report: Report) -> list[Callable[[], Any]]:
@@ -123,10 +125,7 @@ def report_page(report: Report, base: str = "") -> str:
         standing=standing(report),
         figures=figures_of(report),
         illustrations=illustrations_of(report),
-        more_tables=[
-            getattr(tables, name, None) or getattr(tile_tables, name)
-            for name in report.table.tables
-        ],
+        more_tables=[_named(name) for name in report.table.tables],
         pictures={
             name: caption
             for name, caption in _PICTURES.items()

@@ -160,9 +160,12 @@ def arm_changes(report: Report) -> pd.DataFrame:
     base = {name: pair[0] for changed in changes.values() for name, pair in changed.items()}
     settings = {arm: base | {k: pair[1] for k, pair in own.items()} for arm, own in changes.items()}
     compared = [c for c in report.table.claims if isinstance(c, Difference) and c.other in changes]
+    first = next((r.arm for r in report.records if r.context["position"] == 0), "baseline")
     rows = []
     for arm, own in settings.items():
-        other = next((claim.other for claim in compared if claim.arm == arm), "baseline")
+        other = next(
+            (claim.other for claim in compared if claim.arm == arm and arm != first), first
+        )
         # Two kinds of detector have few settings in common. Their records hold them all.
         is_rival = own.get("detector") != settings.get(other, base).get("detector")
         for name, before in settings.get(other, base).items():

@@ -23,6 +23,9 @@ Measure = Literal[
     "scenes",
     "objects",
     "losses",
+    "angles",
+    "enclosing",
+    "subsets",
 ]
 
 

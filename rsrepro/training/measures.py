@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from rsrepro.boxes.anchors import mean_best_iou
+from rsrepro.boxes.corners import bounds, from_bounds
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
 from rsrepro.data.dataset import Dataset, LabelledImage
@@ -20,6 +21,7 @@ from rsrepro.data.scenes import TileImage, scenes_of
 from rsrepro.data.views import Views
 from rsrepro.data.weather import WEATHERS
 from rsrepro.losses.balance import log_ease
+from rsrepro.metrics import angles
 from rsrepro.metrics.coco import CocoScores
 from rsrepro.metrics.kappa import Confusion, kappa
 from rsrepro.metrics.matching import Matches, match
@@ -222,6 +224,31 @@ def _losses(run: Tested) -> None:
     run.record.scores["mean_loss"] = round(float(total.mean()), 4)
 
 
+def _angles(run: Tested) -> None:
+    errors = angles.AngleErrors.of(run.matches(run.found))
+    middles = list(range(angles.BIN // 2, 180, angles.BIN))
+    run.record.curves["angle_error"] = {"x": middles, "degrees": rounded(errors.by_angle())}
+    run.keep("boundary_angle_error", errors.near_horizontal(run.weights))
+
+
+def _enclosing(run: Tested) -> None:
+    """The terms on which a detector of horizontal boxes can do well."""
+    images = [replace(one, corners=from_bounds(bounds(one.corners))) for one in run.images]
+    found = [replace(one, corners=from_bounds(bounds(one.corners))) for one in run.found]
+    matches = match(images, found, run.dataset.classes, run.predictor.testing.difficult)
+    run.keep("ap50_enclosing", mean_ap(list(matches.values()), 0.5, run.weights))
+
+
+def _subsets(run: Tested) -> None:
+    """Each split named test_<subset>, such as SSDD's inshore and offshore lists."""
+    matches = run.matches(run.found)
+    for split, images in run.dataset.splits.items():
+        if split.startswith("test_"):
+            listed = np.isin([one.name for one in run.images], [one.name for one in images])
+            name = f"ap50_on/{split.removeprefix('test_')}"
+            run.keep(name, mean_ap(matches, 0.5, run.weights * listed))
+
+
 MEASURES: dict[Measure, Callable[[Tested], None]] = {
     "costs": _costs,
     "full_size": _full_size,
@@ -235,4 +262,7 @@ MEASURES: dict[Measure, Callable[[Tested], None]] = {
     "scenes": _scenes,
     "objects": _objects,
     "losses": _losses,
+    "angles": _angles,
+    "enclosing": _enclosing,
+    "subsets": _subsets,
 }

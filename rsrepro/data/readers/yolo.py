@@ -207,9 +207,9 @@ def _images(
     found = files_below(place, IMAGE_SUFFIXES) if place.is_dir() else _listed(place, root)
     for path in found:
         with one_of_many:
-            name = path.relative_to(place if place.is_dir() else path.parent).with_suffix("")
-            if files.setdefault(name.as_posix(), path) != path:
-                raise InputError(f"{files[name.as_posix()]} and {path} share a name. Rename one.")
+            within = path.relative_to(place if place.is_dir() else path.parent)
+            if files.setdefault(name := within.with_suffix("").as_posix(), path) != path:
+                raise InputError(f"{files[name]} and {path} share a name. Rename one.")
     texts = {
         folder: {
             p.stem: p for p in entries(_labels_for(folder, root)) if p.suffix.lower() == ".txt"

@@ -1,19 +1,21 @@
-"""What the detectors of horizontal boxes on Darknet-53 share."""
+"""What the anchor-based detectors on Darknet-53 share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision.ops import box_iou
 
-from rsrepro.boxes.corners import bounds, from_bounds
+from rsrepro.boxes.corners import bounds, from_bounds, to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
 from rsrepro.models.darknet import STRIDES, Darknet53
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import check_batches
+from rsrepro.models.tilted import tilted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,16 +32,18 @@ class OnDarknet:
         check_batches(size, batch, STRIDES[-1], self.backbone.selective)
 
     def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
-        """Every object's xmin, ymin, xmax and ymax, its label, and the index of its crop."""
+        """Every object's xmin, ymin, xmax and ymax, its label, its crop, and its tilted box."""
         owners = np.repeat(np.arange(len(crops)), [len(crop.labels) for crop in crops])
+        corners = np.concatenate([crop.corners for crop in crops])
         return {
-            "boxes": torch.from_numpy(bounds(np.concatenate([c.corners for c in crops]))).float(),
+            "boxes": torch.from_numpy(bounds(corners)).float(),
+            "tilted": tilted(torch.from_numpy(to_rectangles(corners))).float(),
             "labels": torch.from_numpy(np.concatenate([crop.labels for crop in crops])),
             "owners": torch.from_numpy(owners),
         }
 
 
-class HorizontalDetector(Detector):
+class DarknetDetector(Detector):
     def __init__(self, config: OnDarknet) -> None:
         super().__init__()
         self.backbone = config.backbone.build()
@@ -50,8 +54,21 @@ class HorizontalDetector(Detector):
 
 
 def above(min_score: float, boxes: Tensor, scores: Tensor) -> Detections:
-    """One image's (N, 4) boxes, or (N, classes, 4), with their (N, classes) scores."""
+    """One image's (N, classes) scores, with (N, 4) boxes, (N, classes, 4), or (N, 5) tilted."""
     rows, labels = (scores > min_score).nonzero(as_tuple=True)
     chosen = boxes[rows] if boxes.ndim == 2 else boxes[rows, labels]
-    edges, kept = (x.cpu().double().numpy() for x in (chosen, scores[rows, labels]))
-    return Detections(from_bounds(edges), kept, labels.cpu().numpy())
+    values, kept = (x.cpu().double().numpy() for x in (chosen, scores[rows, labels]))
+    corners = from_bounds(values) if values.shape[1] == 4 else to_corners(values)
+    return Detections(corners, kept, labels.cpu().numpy())
+
+
+def matched_objects(
+    matcher: Callable[[Tensor], Tensor], targets: dict[str, Tensor], anchors: Tensor, images: int
+) -> Tensor:
+    """(images, A): each anchor's object in the batch, or the matcher's negative code for none."""
+    matched = targets["owners"].new_full((images, len(anchors)), -1)
+    for index in targets["owners"].unique():
+        own = (targets["owners"] == index).nonzero()[:, 0]
+        match = matcher(box_iou(targets["boxes"][own], anchors))
+        matched[index] = torch.where(match >= 0, own[match.clamp(min=0)], match)
+    return matched

@@ -1,0 +1,74 @@
+"""Tables and figures that set unlike detectors side by side. A docstring opens with its caption."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rsrepro.report.figures import seed_lines
+from rsrepro.report.report import Report
+from rsrepro.report.style import arm_colours, panels
+from rsrepro.report.tables import METRICS, costs, spreads
+
+
+def quoted(report: Report) -> pd.DataFrame:
+    """Quoted from the paper, which took all but the last row from other papers."""
+    columns, *rows = report.table.quoted
+    return pd.DataFrame(rows, columns=columns)
+
+
+def trained(report: Report, others: Mapping[str, Mapping[str, float]] = {}) -> pd.DataFrame:
+    """Trained here, on one split and one number of crops. Only `fast` draws its crops its own way.
+
+    `others` are further rows, from `Experiment.score_files`.
+    """
+    configs = {record.arm: record.config for record in report.records}.values()
+    names = report.data["scored_classes"]
+    metrics = {name: f"ap50/{name}" for name in names if names[1:]}
+    metrics = {f"AP50, {name}": metric for name, metric in metrics.items()}
+    metrics |= {name: metric for metric, name in METRICS.items()}
+    frame = spreads(report, metrics)
+    frame.insert(1, "backbone", [one["detector.backbone"] for one in configs])
+    free = ["yes" if one["detector"] == "CenterNet" else "no" for one in configs]
+    frame.insert(2, "anchor-free", free)
+    frame.insert(3, "input", [f"{one['views.size']} px" for one in configs])
+    spent = costs(report).reindex(columns=["arm", "parameters", "multiply-adds", "ms an image"])
+    outside = [
+        {"arm": f"{name} (from its files)"} | {k: f"{scores[v]:.2f}" for k, v in metrics.items()}
+        for name, scores in others.items()
+    ]
+    rows = frame.merge(spent.astype({"arm": str}), "left").to_dict("records") + outside
+    return pd.DataFrame(rows).fillna("–")
+
+
+def by_subset(report: Report) -> pd.DataFrame:
+    """AP50 on the set's lists of test images, and with every box enclosed in a horizontal one."""
+    scored = dict.fromkeys(name for record in report.records for name in record.scores)
+    subsets = {m.removeprefix("ap50_on/"): m for m in scored if m.startswith("ap50_on/")}
+    return spreads(report, {"all": "ap50", **subsets, "enclosing boxes": "ap50_enclosing"})
+
+
+def accuracy_and_speed(report: Report) -> Figure:
+    """AP against images a second, one image at a time. Each dot is a seed that learnt."""
+    with panels(2, size=(4.2, 3.6)) as (figure, axes):
+        for panel, metric in zip(axes, ("ap50", "ap75"), strict=True):
+            for arm, colour in arm_colours(report.arms).items():
+                runs = [r.scores for r in report.records if r.arm == arm and r.learnt]
+                if points := [(run["fps"], run[metric]) for run in runs if "fps" in run]:
+                    panel.plot(*zip(*points, strict=True), "o", color=colour, label=arm)
+            panel.set(xlabel="images a second", ylabel=f"{METRICS[metric]} (%)", ylim=(0, 100))
+            panel.set_xlim(left=0)
+        if (key := axes[0].get_legend_handles_labels())[0]:
+            figure.legend(*key, loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def angle_errors(report: Report) -> Figure:
+    """The mean error in angle of found objects, by their true angle. 0° and 180° are horizontal."""
+    with panels(1, size=(8.4, 3.6)) as (figure, (axes,)):
+        seed_lines(axes, report, "angle_error", "degrees")
+        axes.set(xlabel="true angle of the long side (°)", ylabel="error (°)", ylim=(0, None))
+        axes.set_xticks(range(0, 181, 30))
+        if axes.get_legend_handles_labels()[0]:
+            figure.legend(loc="outside right center", frameon=False)
+    return figure
