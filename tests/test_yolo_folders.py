@@ -41,6 +41,7 @@ def assert_as_written(image, classes=("no", "plane")):
     [
         (ULTRALYTICS, f"path: ../datasets/x\ntrain: images/train\nval: images/val\n{NAMES}", None),
         (ULTRALYTICS, f"train: C:\\x\\images\\train\nval: [/y/images/val]\ntest:\n{NAMES}", None),
+        (ULTRALYTICS, "nc: 2\r" + NAMES.replace("\n", "\r"), None),
         (ULTRALYTICS, "\ufeff" + NAMES.replace("\n", "\r\n"), None),
         (
             ("{split}/images", "{split}/labels"),

@@ -66,7 +66,11 @@ class Checked:
         """The facts for a reader: every error, and the first warnings."""
         facts, errors, warnings = self.facts, self.problems.errors, self.problems.warnings
         yield f"Layout: {self.layout}. {self._extent()}"
-        splits = ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
+        parts = self.dataset.splits
+        names = {name: name for name in parts}
+        if parts.get("val", []) is parts.get("test"):
+            names["val"] = f"val, which serves as {names.pop('test')},"
+        splits = "; ".join(f"{shown} {len(parts[name]):,}" for name, shown in names.items())
         yield f"Images: {facts['images']:,} ({splits}). Objects: {facts['objects']:,}."
         if self.readable:
             yield (
@@ -76,13 +80,13 @@ class Checked:
         yield from self.dataset.notes
         width = max(map(len, ["class", *facts["classes"]]))
         yield ""
-        yield f"{'class':{width}} {'objects':>9}  {'length in px':20}aspect (median, 5% to 95%)"
+        yield f"{'class':{width}} {'objects':>9}  {'length in px':27}aspect (median, 5% to 95%)"
         for name, count in facts["classes"].items():
             length, aspect = (
                 "{1:g} ({0:g} to {2:g})".format(*facts[key][name]) if name in facts[key] else "–"
                 for key in ("lengths", "aspects")
             )
-            yield f"{name:{width}} {count:9,}  {length:19} {aspect}"
+            yield f"{name:{width}} {count:9,}  {length:26} {aspect}"
         yield ""
         yield from (f"warning: {message}" for message in warnings[:_SHOWN_WARNINGS])
         if len(warnings) > _SHOWN_WARNINGS:

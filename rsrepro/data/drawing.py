@@ -23,11 +23,14 @@ def annotated(
 ) -> np.ndarray:
     """A copy with each class's outlines in a colour, and a key with their counts."""
     drawn, scale = pixels.copy(), max(max(pixels.shape) / 1000, 1)
+    key = []
     for row, label in enumerate(np.unique(labels).tolist()):
         colour = _COLOURS[(label if len(classes) <= len(_COLOURS) else row) % len(_COLOURS)]
         own = np.rint(16 * (corners[labels == label] - 0.5)).clip(-(2**30), 2**30).astype(np.int32)
         cv2.polylines(drawn, list(own), True, colour, round(scale), cv2.LINE_AA, shift=4)
-        _write(drawn, f"{classes[label]}: {len(own)}", round(18 * scale * row), colour, scale)
+        key.append((f"{classes[label]}: {len(own)}", round(18 * scale * row), colour))
+    for text, top, colour in key:
+        _write(drawn, text, top, colour, scale)
     return drawn
 
 

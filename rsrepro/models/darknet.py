@@ -16,24 +16,31 @@ STRIDES = (8, 16, 32)
 
 @dataclass(frozen=True)
 class Darknet53:
-    """`width` is the stem's channels, which each stage doubles. `groups` are the SK branches'."""
+    """`width` is the stem's channels, which each stage doubles up to `widest`.
+
+    `groups` are the SK branches'.
+    """
 
     width: int = 32
     selective: bool = False
     groups: int = 32
+    widest: int = 1024
     imagenet_weights: ClassVar[str] = "darknet53.c2ns_in1k"
 
     @property
     def channels(self) -> list[int]:
         """Of its maps at `STRIDES`."""
-        return [self.width * stride for stride in STRIDES]
+        return [self._channels_at(stride) for stride in STRIDES]
+
+    def _channels_at(self, stride: int) -> int:
+        return min(self.width * stride, self.widest)
 
     def build(self) -> LastThreeMaps:
         layers: dict[str, nn.Module] = {"stem": _named(conv1=conv_bn_leaky(3, self.width, 3))}
         for stage, count in enumerate(BLOCKS):
-            channels = self.width * 2 ** (stage + 1)
+            before, channels = self._channels_at(2**stage), self._channels_at(2 ** (stage + 1))
             layers[f"stage{stage}"] = _named(
-                conv_down=conv_bn_leaky(channels // 2, channels, 3, stride=2),
+                conv_down=conv_bn_leaky(before, channels, 3, stride=2),
                 blocks=nn.Sequential(*(Residual(channels, self) for _ in range(count))),
             )
         return _Stages(layers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -89,8 +90,8 @@ class Heads(nn.Module):
     def __init__(self, channels: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.trunks, self.outputs = nn.ModuleList(), nn.ModuleList()
-        for wide in channels:
-            narrow, from_coarser = wide // 2, 0 if wide == channels[-1] else wide // 2
+        for grid, wide in enumerate(channels, start=1):
+            narrow, from_coarser = wide // 2, wide // 2 if grid < len(channels) else 0
             self.trunks.append(
                 nn.Sequential(
                     conv_bn_leaky(wide + from_coarser, narrow, 1),
@@ -102,7 +103,9 @@ class Heads(nn.Module):
             )
             last = nn.Sequential(conv_bn_leaky(narrow, wide, 3), nn.Conv2d(wide, outputs, 1))
             self.outputs.append(last)
-        self.laterals = nn.ModuleList(conv_bn_leaky(wide, wide // 2, 1) for wide in channels[:-1])
+        self.laterals = nn.ModuleList(
+            conv_bn_leaky(coarser // 2, wide // 2, 1) for wide, coarser in pairwise(channels)
+        )
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         trunks = [self.trunks[-1](maps[-1])]

@@ -59,8 +59,8 @@ def files_by_stem(folder: Path | None, suffixes: Sequence[str]) -> dict[str, Pat
 
 
 def start_of(path: Path) -> bytes:
-    """Enough of a file to tell its kind, in lower case and without the zeros of UTF-16."""
+    """Enough of a file to tell its kind, in lower case, with plain line ends and no zeros."""
     if not path.is_file():
         return b""
     with path.open("rb") as file:
-        return file.read(2**16).replace(b"\0", b"").lower()
+        return file.read(2**16).replace(b"\0", b"").replace(b"\r", b"\n").lower()

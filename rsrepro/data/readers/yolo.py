@@ -120,7 +120,7 @@ def _lack_labels(images: Sequence[LabelledImage]) -> bool:
 
 def _descriptions(folder: Path) -> list[Path]:
     files = [path for path in entries(folder) if path.suffix.lower() in (".yaml", ".yml")]
-    files = [path for path in files if re.search(rb"(?m)^\W{0,4}names\s*:", start_of(path))]
+    files = [path for path in files if re.search(rb"(?m)^\W{0,4}(names|nc)\s*:", start_of(path))]
     return [path for path in files if path.stem.lower() in ("data", "dataset")] or files
 
 
@@ -148,8 +148,8 @@ def _names(
     file: Path | None, described: dict[str, Any], places: Sequence[Path]
 ) -> dict[int, str] | None:
     """By number, from the description or a list of names. None leaves the numbers as names."""
-    if file:
-        given = described.get("names")
+    if "names" in described:
+        given = described["names"]
         named = dict(enumerate(given)) if isinstance(given, list) else given
         if not isinstance(named, dict) or not all(
             str(key).isdecimal() and isinstance(name, str) and name.strip()
