@@ -36,15 +36,17 @@ def read_image(path: Path) -> np.ndarray:
 
 def image_extent(path: Path) -> tuple[int, int]:
     """The width and height of `read_image`'s result, from the file's header alone."""
-    Image.MAX_IMAGE_PIXELS = None  # Nothing is decoded here.
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # Nothing is decoded here.
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=("JPEG", "PNG", "TIFF", "BMP", "WEBP")) as image:
             # The base method, since PNG's own decodes the image. A TIFF's size is already turned.
             turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
             is_turned = image.format != "TIFF" and turn in (5, 6, 7, 8)
             return image.size[::-1] if is_turned else image.size
     except UnidentifiedImageError:
         raise _unreadable(path) from None
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
 
 
 def _unreadable(path: Path) -> InputError:

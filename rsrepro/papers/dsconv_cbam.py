@@ -27,15 +27,7 @@ _MEASURES: tuple[Measure, ...] = ("costs", "coco", "scenes", "objects", "full_si
 _PAPER_TESTING = Testing(
     min_score=0.01, nms_iou=1, difficult="count", measures=(*_MEASURES, "losses"), most_boxes=100
 )
-_LAPTOP_VIEWS = Views(
-    size=128,
-    rescale=(0.8, 1.25),
-    near_objects=0.7,
-    keep_whole=True,
-    near_clutter=0.25,
-    colour_jitter=0.15,
-    balance=0.5,
-)
+_LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=Hourglass104.deepest_stride)
 _LAPTOP_SCHEDULE = Schedule(1500, 4, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMALL_SIDE = 14  # Pixels, for the object at the first quartile of size.
 _GENERATED_STEPS = 150

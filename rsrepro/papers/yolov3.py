@@ -21,7 +21,7 @@ from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 
 NMS_IOU = 0.45
 _PAPER_VIEWS = Views(size=416)
-_LAPTOP_VIEWS = Views(
+LAPTOP_VIEWS = Views(
     size=96,
     rescale=(0.8, 1.25),
     near_objects=0.7,
@@ -55,7 +55,7 @@ class Prescription:
         """The baseline at a scale."""
         if scale == "paper":
             return self.paper(dataset)
-        views = _LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE)
+        views = LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE)
         if scale == "smoke":
             views = replace(views, zoom=None, levels=1)
         arm = self._arm(dataset, NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
