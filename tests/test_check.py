@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import struct
 import zlib
@@ -112,6 +113,10 @@ def test_input_past_a_limit_is_refused(tmp_path):
         voc.read_labels(path)
     path.write_bytes(png_claiming(40_000, 40_000))
     with pytest.raises(InputError, match=r"over 2\^30 pixels"):
+        read_image(path)
+    path.write_bytes(cv2.imencode(".bmp", np.zeros((9, 9), np.uint8))[1])
+    os.truncate(path, 2**32 + 1)
+    with pytest.raises(InputError, match="or 4 GB"):
         read_image(path)
 
 

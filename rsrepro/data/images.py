@@ -9,6 +9,7 @@ lazy from PIL import ExifTags, Image, UnidentifiedImageError
 from rsrepro.errors import InputError
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg", ".webp")
+MAX_BYTES = 2**32
 LARGE_AT_ONCE = 4  # Scenes to decode side by side. The largest of DOTA's takes half a gigabyte.
 
 # OpenCV would print its own lines beside our one message.
@@ -17,9 +18,11 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 def read_image(path: Path) -> np.ndarray:
     """(H, W, 3) RGB bytes from a grey, palette, RGB or RGBA file of 8 or 16 bits."""
+    if path.stat().st_size > MAX_BYTES:
+        raise _unreadable(path)
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
     try:
-        # Mapped, so that a file past the limits is refused by its header, without being read.
+        # Mapped, so that too many pixels are refused by the header, without reading on.
         pixels = cv2.imdecode(np.memmap(path, mode="r"), flags)
     except cv2.error, ValueError:  # The last: an empty file.
         pixels = None
@@ -51,6 +54,6 @@ def image_extent(path: Path) -> tuple[int, int]:
 
 def _unreadable(path: Path) -> InputError:
     return InputError(
-        f"{path}: not a readable image. It is cut off or damaged, or over 2^30 pixels or 2 GB. "
+        f"{path}: not a readable image. It is cut off or damaged, or over 2^30 pixels or 4 GB. "
         "Replace it with a whole copy, or cut it up."
     )
