@@ -16,6 +16,9 @@ unexport $(OPTIONS)
 $(foreach name,$(OPTIONS),$(eval export RSREPRO_$(name) := $$(value $(name))))
 option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 
+# Few of the installed files are ever imported, so each is compiled then, and must be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help setup test lab report bench all $(TARGETS)
 
 help:
@@ -40,7 +43,7 @@ help:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("rsrepro needs Python 3.15 or newer. Name one with PYTHON=python3.15.")'
 	@echo 'Installing into .venv. PyTorch is large, so the first time takes some minutes.'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@
 
 setup: $(READY)

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import torch
 from conftest import ROOT
 from helpers import COMMAND, rsrepro, write_ssdd
 
+from rsrepro.cli import main
 from rsrepro.errors import InputError
 from rsrepro.experiment import Experiment
 from rsrepro.notebook import TARGETS, find
@@ -105,11 +107,23 @@ def test_a_killed_table_resumes_even_with_two_commands_at_once(finished, bars, t
         assert record_in(tmp_path)[part] == record_in(finished[0])[part]
 
 
-def test_the_time_limit_stops_a_table_cleanly(bars, tmp_path):
-    # Importing timm counts towards the limit, and training has to start within it.
-    done = rsrepro("run", "table3", "--data", bars, "--time-limit", 20, cwd=tmp_path)
-    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
-    assert "Stopped at the time limit" in done.stdout
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Runs in this process, which saves importing PyTorch again, and returns the exit's message."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rsrepro", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def test_the_time_limit_stops_a_table_cleanly(command, bars, tmp_path, capsys):
+    assert command("run", "table3", "--data", bars, "--time-limit", 3, "--direct") == 0
+    assert "Stopped at the time limit" in capsys.readouterr().out
     assert list(tmp_path.rglob("checkpoint.safetensors"))
 
 
@@ -123,7 +137,6 @@ def test_ssdd_scores_above_zero_at_smoke_scale(real_data, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--data", "missing"], "missing: no such folder"),
         (["--data", ".", "--direct"], "no data set found"),
         (["--scale", "huge"], "smoke or laptop or paper"),
         (["--seeds", "one"], "whole numbers"),
@@ -136,13 +149,17 @@ def test_ssdd_scores_above_zero_at_smoke_scale(real_data, tmp_path):
         ),
     ],
 )
-def test_an_error_is_one_message(tmp_path, options, message):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    done = rsrepro("run", "table3", *options, cwd=tmp_path, env=offline)
-    assert done.returncode == 1
-    assert message in done.stderr
-    assert len(done.stderr.splitlines()) == 1
-    assert not list(tmp_path.rglob("*.json"))
+def test_an_error_is_one_message(command, tmp_path, monkeypatch, options, message):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    (said,) = command("run", "table3", *options).splitlines()
+    assert message in said and not list(tmp_path.rglob("*.json"))
+
+
+def test_an_error_in_the_kernel_is_one_message_too(tmp_path):
+    done = rsrepro("run", "table3", "--data", "missing", cwd=tmp_path)
+    (said,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "missing: no such folder" in said
 
 
 @pytest.mark.parametrize(
@@ -154,16 +171,16 @@ def test_values_that_papermill_would_let_through(bad):
         Settings(**bad)
 
 
-def test_a_full_disk_names_its_file_and_leaves_the_results_whole(finished, tmp_path):
+def test_a_full_disk_names_its_file_and_leaves_the_results_whole(command, finished, tmp_path):
     results = shutil.copytree(finished[0] / "results", tmp_path / "results")
     before = {path: path.read_bytes() for path in results.rglob("*") if path.is_file()}
-    # Fonts are listed first, since their cache is a file too.
-    full = "import matplotlib.pyplot, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))"
-    done = subprocess.run(
-        [*python_with(full), "report", "--results", results], capture_output=True, text=True
-    )
-    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
-    assert "differences.png" in done.stderr and "free disk space" in done.stderr
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (99, limits[1]))
+    try:
+        said = command("report", "--results", results)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "differences.png" in said and "free disk space" in said
     assert {path: path.read_bytes() for path in results.rglob("*") if path.is_file()} == before
 
 

@@ -83,4 +83,4 @@ class _Stages(LastThreeMaps):
         units = tuple(f"{n}." for n, m in self.named_modules() if isinstance(m, SelectiveKernel))
         fresh = {key: value for key, value in self.state_dict().items() if key.startswith(units)}
         renamed = {key.replace("stages.", "stage"): value for key, value in state.items()}
-        return super().from_timm(renamed | fresh)
+        return {k: v for k, v in super().from_timm(renamed | fresh).items() if k not in fresh}

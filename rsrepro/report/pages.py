@@ -1,8 +1,9 @@
 """A report's words: Markdown for GitHub and the site, and plain text for a terminal."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +16,8 @@ from rsrepro.report.report import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
 
-_PARTS = figures, measure_figures, tables, tile_tables, comparisons
+_FIGURES = figures, measure_figures, comparisons
+_TABLES = tables, tile_tables, comparisons
 _PICTURES = {
     "tiles": "A scene as labelled, under its tiles, and one tile with its horizontal boxes.",
     "detections": "Truth and detections on test scenes, from sparse to crowded.",
@@ -58,11 +60,11 @@ _TEMPLATES.globals["tables"] = tables
 
 
 def figures_of(report: Report) -> list[Callable[[Report], Any]]:
-    return [_named(name) for name in report.table.figures]
+    return [_named(name, _FIGURES) for name in report.table.figures]
 
 
-def _named(name: str) -> Callable[[Report], Any]:
-    return next(getattr(module, name) for module in _PARTS if hasattr(module, name))
+def _named(name: str, modules: Sequence[ModuleType]) -> Callable[[Report], Any]:
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def illustrations_of(report: Report) -> list[Callable[[], Any]]:
@@ -125,7 +127,7 @@ def report_page(report: Report, base: str = "") -> str:
         standing=standing(report),
         figures=figures_of(report),
         illustrations=illustrations_of(report),
-        more_tables=[_named(name) for name in report.table.tables],
+        more_tables=[_named(name, _TABLES) for name in report.table.tables],
         pictures={
             name: caption
             for name, caption in _PICTURES.items()
