@@ -16,7 +16,7 @@ unexport $(OPTIONS)
 $(foreach name,$(OPTIONS),$(eval export RSREPRO_$(name) := $$(value $(name))))
 option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 
-# Few of the installed files are ever imported, so each is compiled then, and must be kept.
+# Few of the installed files are ever imported, so only those are compiled, and must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help setup test lab report bench all $(TARGETS)
@@ -44,6 +44,7 @@ help:
 	@echo 'Installing into .venv. PyTorch is large, so the first time takes some minutes.'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
+	@.venv/bin/python -c 'import rsrepro.cli, rsrepro.experiment, rsrepro.fast, timm.layers, torch._dynamo, typer.main'
 	@touch $@
 
 setup: $(READY)
