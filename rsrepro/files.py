@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a crash, never sees half of one."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,9 +30,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def check_writable(folder: Path) -> None:
     """Make `folder`, and fail now if the result of long work could not be written there."""
-    with replacing(folder / ".writable") as partial:
-        partial.write_bytes(b"\n")
-    (folder / ".writable").unlink(missing_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\n")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from None
 
 
 def inert(cell: Any) -> Any:

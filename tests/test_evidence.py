@@ -126,6 +126,12 @@ def test_only_a_replication_judges_a_score_and_a_demo_judges_nothing():
     assert judge(GAIN, runs, "demo").verdict == "no verdict"
 
 
+def test_a_claim_on_a_class_that_the_data_lacks_says_so():
+    records = [made_up_record(arm, 0, 50) for arm in "ab"]
+    finding = judge(Difference("", "ap50/harbor", "a", "b"), records, "indicative")
+    assert finding.reason == "these runs have no ap50/harbor"
+
+
 def test_a_run_that_did_not_learn_is_not_compared():
     finding = judge(GAIN, records([5, 5, -71.5]), "indicative")
     assert (finding.verdict, finding.measured) == ("no verdict", 5)

@@ -42,6 +42,8 @@ def judge(claim: Claim, records: Sequence[Record], standing: Standing) -> Findin
     arms = [claim.arm] if isinstance(claim, Score) or not claim.other else [claim.arm, claim.other]
     usable = {(r.arm, r.seed): r for r in records if r.learnt and claim.metric in r.scores}
     seeds = sorted({seed for _, seed in usable if all((arm, seed) in usable for arm in arms)})
+    if not seeds and not usable and {r.arm for r in records if r.learnt} >= set(arms):
+        return Finding(claim, reason=f"these runs have no {claim.metric}")
     if not seeds:
         return Finding(claim, reason=f"needs runs of {' and '.join(arms)} that learnt")
 
