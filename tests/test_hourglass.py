@@ -15,6 +15,7 @@ from rsrepro.models.hourglass import Hourglass104, Residual
 from rsrepro.models.rcnn import FasterRCNN
 from rsrepro.models.size_code import SizeCode
 from rsrepro.models.weights import first_model
+from rsrepro.papers.dsconv_cbam import DSCONV_CBAM
 from rsrepro.report import layers
 from rsrepro.training.arm import Arm, Schedule
 from rsrepro.training.probes import at_full_size
@@ -78,6 +79,15 @@ def test_the_size_code_by_hand():
     losses = code.losses({name: torch.zeros(1, 2) for name in code.heads}, codes)
     assert (losses["size"].item(), losses["offset"].item()) == pytest.approx((1.0, 0.75))
     assert code.losses({name: torch.zeros(0, 2) for name in code.heads}, codes[:0])["size"] == 0
+
+
+@pytest.mark.parametrize("scale", ["smoke", "laptop", "paper"])
+def test_every_scale_has_the_papers_loss_and_its_100_boxes(scale):
+    arm = DSCONV_CBAM.recipe(scale, DSCONV_CBAM.generate(1, 1))
+    # At p = ½: (½)²·ln 2 at the centre, and (½)⁴·(½)²·ln 2 where the heatmap is ½.
+    loss = arm.detector.heatmap_loss(torch.zeros(2), torch.tensor([1, 0.5]), 1)
+    assert loss.item() == pytest.approx((1 / 4 + 1 / 64) * np.log(2))
+    assert arm.testing.most_boxes == 100
 
 
 def test_full_size_undoes_only_what_a_scale_shrinks():

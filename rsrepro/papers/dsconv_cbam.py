@@ -11,6 +11,7 @@ from rsrepro.data.dataset import Dataset
 from rsrepro.data.district import district_dataset
 from rsrepro.data.scenes import Tiling
 from rsrepro.data.views import Views
+from rsrepro.losses.focal import HeatmapFocalLoss
 from rsrepro.models.centernet import CenterNet
 from rsrepro.models.darknet import Darknet53
 from rsrepro.models.hourglass import Hourglass104
@@ -21,6 +22,8 @@ from rsrepro.papers.claims import LOST, Difference, Ratio, Table, Tie
 from rsrepro.papers.vr_centernet import shortened
 from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 
+# The paper's "α = 2" is the exponent that we call γ. Unlike VR-CenterNet's, its loss has no factor.
+_NETWORK = CenterNet(SizeCode(), Hourglass104(), heatmap_loss=HeatmapFocalLoss(alpha=1))
 _EPOCHS, _BATCH = 90, 4
 _RATE_AN_IMAGE = 2.5e-4 / 29  # Objects as Points trains Hourglass-104 in batches of 29.
 _MEASURES: tuple[Measure, ...] = ("costs", "coco", "scenes", "objects", "full_size")
@@ -28,8 +31,8 @@ _PAPER_TESTING = Testing(
     min_score=0.01, nms_iou=1, difficult="count", measures=(*_MEASURES, "losses"), most_boxes=100
 )
 _LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=Hourglass104.deepest_stride)
-_LAPTOP_SCHEDULE = Schedule(1500, 4, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
-_SMALL_SIDE = 14  # Pixels, for the object at the first quartile of size.
+_LAPTOP_SCHEDULE = Schedule(1500, 4, 4e-3, 0.05, warmup_steps=60, optimiser="muon")
+_SMALL_SIDE = 10  # Pixels, for the object at the first quartile of size.
 _GENERATED_STEPS = 150
 
 
@@ -37,7 +40,7 @@ def paper(dataset: Dataset) -> Arm:
     steps = _EPOCHS * math.ceil(len(dataset.split("train")) / _BATCH)
     return Arm(
         "baseline",
-        CenterNet(SizeCode(), Hourglass104()),
+        _NETWORK,
         Views(512, zoom=0.5, rescale=(0.6, 1.3)),
         Schedule(steps, _BATCH, float(f"{_RATE_AN_IMAGE * _BATCH:.3g}"), weight_decay=0),
         testing=_PAPER_TESTING,
@@ -50,7 +53,7 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
         return paper(dataset)
     arm = Arm(
         "baseline",
-        CenterNet(SizeCode(), Hourglass104(width=32), head_width=32),
+        replace(_NETWORK, backbone=Hourglass104(width=32), head_width=64),
         _LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE),
         _LAPTOP_SCHEDULE,
         # The small inputs of one tile overlap, and so find an object more than once.
@@ -60,7 +63,7 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
         return shortened(arm, _GENERATED_STEPS if dataset.generated else None)
     smoke = replace(
         shortened(arm, 2),
-        detector=CenterNet(SizeCode(), Hourglass104(width=4), head_width=4),
+        detector=replace(_NETWORK, backbone=Hourglass104(width=4), head_width=4),
         views=replace(arm.views, zoom=None, levels=1),
     )
     return replace(smoke, testing=replace(arm.testing, measures=(*_MEASURES[:-1], "losses")))
