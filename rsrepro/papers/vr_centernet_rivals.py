@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from rsrepro.boxes.anchors import fit_anchors
 from rsrepro.data.dataset import Dataset
 from rsrepro.fast import recipe as fast
@@ -42,7 +40,7 @@ def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:
     """Rotated RetinaNet, rotated YOLOv3 and oriented Faster R-CNN, all on Darknet-53."""
     backbone = yolov3.NARROW.get(scale, Darknet53())
     anchors = fit_anchors(baseline.views.sides_seen(dataset.split("train")), 9)
-    low, high = np.sqrt(np.prod(anchors, axis=1))[[0, -1]].round(1).tolist()
+    low, high = yolov3.span_of(anchors)
     regions = yolov3.regions_for(baseline.views.size)
     detectors: dict[str, DetectorConfig] = {
         "retinanet": RotatedRetinaNet((low, high), backbone=backbone),

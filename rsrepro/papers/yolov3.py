@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rsrepro.boxes.anchors import fit_anchors
+from rsrepro.boxes.anchors import Anchors, fit_anchors
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import Views
 from rsrepro.models.darknet import Darknet53
@@ -77,6 +77,12 @@ class Prescription:
         )
 
 
+def span_of(anchors: Anchors) -> tuple[float, float]:
+    """The sides of squares as large as the first anchor and the last, for a rival's own anchors."""
+    low, high = np.sqrt(np.prod(anchors, axis=1))[[0, -1]].round(1).tolist()
+    return low, high
+
+
 def regions_for(side: int) -> tuple[int, int]:
     """Proposals and samples: the usual numbers from 416 px, and in proportion for less."""
     share = min(side / _PAPER_VIEWS.size, 1)
@@ -87,7 +93,7 @@ def rivals(baseline: Arm, measures: tuple[Measure, ...] = ("costs", "sizes")) ->
     """SSD, Faster R-CNN and R-FCN, with the baseline's backbone and the span of its anchors."""
     assert isinstance(baseline.detector, YOLOv3)
     backbone, side = baseline.detector.backbone, baseline.views.size
-    low, high = np.sqrt(np.prod(baseline.detector.anchors, axis=1))[[0, -1]].round(1).tolist()
+    low, high = span_of(baseline.detector.anchors)
     regions = regions_for(side)
     detectors: dict[str, DetectorConfig] = {
         "ssd": SSD((round(low / side, 3), round(high / side, 3)), backbone=backbone),
