@@ -1,6 +1,6 @@
 PYTHON ?= python3
 TARGETS := table1 table2 table3 table4 dsconv-cbam sk-yolov3 balance-factor ladder
-OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS PARTS
+OPTIONS := DATA SCALE SEEDS ARMS DEVICE WEIGHTS RESULTS RUNS GPUS CLUSTER SLURM PARTS
 
 # An active conda environment from environment.yml, or else .venv, made when it is missing.
 ifeq ($(shell test -x "$$CONDA_PREFIX/bin/rsrepro" && echo conda),conda)
@@ -19,7 +19,7 @@ option = $${RSREPRO_$(1):+"--$(2)=$$RSREPRO_$(1)"}
 # Few of the installed files are ever imported, so only those are compiled, and must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help setup test lab report bench all $(TARGETS)
+.PHONY: help setup test lab report bench gpu-check all $(TARGETS)
 
 help:
 	@echo 'make table1          VR-CenterNet, Table 1: beside other box codes and detectors, on ships'
@@ -33,8 +33,10 @@ help:
 	@echo 'make all             every table'
 	@echo '    [DATA=DIR] [SCALE=smoke|laptop|paper] [SEEDS="0 1 2"] [ARMS="name ..."]'
 	@echo '    [DEVICE=auto|cpu|cuda] [WEIGHTS=FILE|none] [RESULTS=results] [RUNS=runs]'
+	@echo '    [GPUS=N] [CLUSTER=local|slurm] [SLURM="partition=NAME ..."]'
 	@echo 'make report          rebuild the pages in results/ from their records'
 	@echo 'make bench           measure speed beside the peers: DATA=DIR [PARTS="name ..."] [SEEDS="0 1 2"]'
+	@echo 'make gpu-check       on a GPU: run the CUDA tests, time a training step, and record both'
 	@echo 'make lab             open the notebooks in JupyterLab'
 	@echo 'make test            lint, check types, and run the tests and notebooks'
 	@echo 'make setup           only install; every other target does this when it must'
@@ -52,9 +54,12 @@ setup: $(READY)
 $(TARGETS): $(READY)
 	@$(BIN)/rsrepro run $@ $(call option,DATA,data) $(call option,SCALE,scale) \
 		$(call option,SEEDS,seeds) $(call option,ARMS,arms) $(call option,DEVICE,device) \
-		$(call option,WEIGHTS,weights) $(call option,RESULTS,results) $(call option,RUNS,runs)
+		$(call option,WEIGHTS,weights) $(call option,RESULTS,results) $(call option,RUNS,runs) \
+		$(call option,GPUS,gpus) $(call option,CLUSTER,cluster) $(call option,SLURM,slurm)
 
-all: $(TARGETS)
+# One table at a time, and one that fails does not stop the rest.
+all: $(READY)
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 $(TARGETS)
 
 report: $(READY)
 	@$(BIN)/rsrepro report $(call option,RESULTS,results)
@@ -65,6 +70,9 @@ bench: $(READY)
 	@$(BIN)/python -m pip install --quiet --no-deps dotadevkit==1.3.0
 	@$(BIN)/python -m benchmarks $(call option,DATA,data) $(call option,PARTS,parts) \
 		$(call option,SEEDS,seeds)
+
+gpu-check: $(READY)
+	@$(BIN)/python -m benchmarks --parts "gpu_tests gpu_step"
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks

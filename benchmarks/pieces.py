@@ -1,9 +1,12 @@
 """The parts of the benchmark that train no detector. They take a few minutes in all."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import torch
@@ -16,18 +19,22 @@ from rsrepro.boxes.corners import to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.crops import Crops
 from rsrepro.data.dataset import Dataset
+from rsrepro.data.harbour import harbour_dataset
 from rsrepro.data.readers.layouts import read_truth
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import match
 from rsrepro.models.dla import DLAs
 from rsrepro.models.weights import first_model
-from rsrepro.papers import vr_centernet, vr_centernet_modules
+from rsrepro.papers import vr_centernet, vr_centernet_modules, vr_centernet_rivals
 from rsrepro.training import loop
 from rsrepro.training.arm import Arm
+from rsrepro.training.batches import Batches
 from rsrepro.training.hardware import Hardware
+from rsrepro.training.rehearsal import passes_needed
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2).tolist()
+_GPU_SECONDS = 20
 
 
 def start(_: Race) -> dict[str, Any]:
@@ -120,7 +127,7 @@ def step(race: Race) -> dict[str, Any]:
         "64 px × 16": replace(laptop, schedule=replace(laptop.schedule, steps=100)),
         "640 px × 2": replace(paper, schedule=replace(paper.schedule, steps=8, batch=2)),
     }
-    return {name: _steps(race, arm, "cpu") for name, arm in arms.items()}
+    return {name: _steps(dataset, arm, "cpu", race.work) for name, arm in arms.items()}
 
 
 def modules(race: Race) -> dict[str, Any]:
@@ -138,15 +145,40 @@ def modules(race: Race) -> dict[str, Any]:
 
 
 def gpu_step(race: Race) -> dict[str, Any]:
-    """The same on a GPU, with the paper's own batch."""
-    paper = vr_centernet.PAPER
-    arm = replace(paper, schedule=replace(paper.schedule, steps=200))
-    return {"640 px × 32": _steps(race, arm, "cuda")}
+    """The whole of VR-CenterNet at the paper's input, on generated scenes.
+
+    The batch is the paper's, or as much of it as fits the card in fp32.
+    """
+    dataset, paper = harbour_dataset(100, 1), vr_centernet_rivals.PAPER
+    batch = paper.schedule.batch // isolated(_passes_in_fp32, paper, dataset)
+    arm = replace(paper, schedule=replace(paper.schedule, batch=batch, seconds=_GPU_SECONDS))
+    results = _steps(dataset, arm, "cuda", race.work) | {"batch": batch}
+    if Hardware.choose("cuda").can_compile:
+        compiled = isolated(_our_step, dataset, arm, "cuda", race.work, True)
+        results |= {"uncompiled": results["ours"], **compiled}
+    return results
 
 
-def _steps(race: Race, arm: Arm, device: str) -> dict[str, float]:
-    given = race.read("ssdd"), arm, device
-    return isolated(_plain_step, *given) | isolated(_our_step, *given, race.work)
+def gpu_tests(race: Race) -> dict[str, Any]:
+    """The tests that need CUDA, by their outcome."""
+    file, tests = race.work / "tests.xml", Path(__file__).parents[1] / "tests"
+    subprocess.run([sys.executable, "-m", "pytest", "-m", "cuda", f"--junitxml={file}", tests])
+    outcomes: dict[str, list[str]] = {"passed": [], "failed": [], "skipped": []}
+    for case in ElementTree.parse(file).iter("testcase"):
+        tags = {child.tag for child in case}
+        is_failed, is_skipped = bool(tags & {"failure", "error"}), "skipped" in tags
+        outcome = "failed" if is_failed else "skipped" if is_skipped else "passed"
+        outcomes[outcome].append(case.attrib["name"])
+    return outcomes
+
+
+def _passes_in_fp32(arm: Arm, dataset: Dataset) -> int:
+    return passes_needed(arm, dataset, replace(Hardware.choose("cuda"), precision=torch.float32))
+
+
+def _steps(dataset: Dataset, arm: Arm, device: str, work: Path) -> dict[str, float]:
+    given = dataset, arm, device
+    return isolated(_plain_step, *given) | isolated(_our_step, *given, work)
 
 
 def _plain_step(dataset: Dataset, arm: Arm, device: str) -> dict[str, float]:
@@ -154,7 +186,7 @@ def _plain_step(dataset: Dataset, arm: Arm, device: str) -> dict[str, float]:
     model = first_model(arm.detector, 1, 0, None).to(device)
     model.backbone.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     optimiser = torch.optim.AdamW(model.parameters())
-    images, targets = loop.Batches(Crops(dataset, arm.views), arm, 0, 1)[0]
+    images, targets = Batches(Crops(dataset, arm.views), arm, 0, 1)[0]
     batch = images.to(device), {name: value.to(device) for name, value in targets.items()}
 
     def one_step() -> None:
@@ -178,13 +210,13 @@ def _operations_a_second(device: str) -> float:
     return 2 * side**3 / seconds(lambda: (matrix @ matrix)[0, 0].item(), 9)
 
 
-def _our_step(dataset: Dataset, arm: Arm, device: str, work: Path) -> dict[str, float]:
+def _our_step(
+    dataset: Dataset, arm: Arm, device: str, work: Path, compiles: bool = False
+) -> dict[str, float]:
     """The real loop, making its batches as it goes. The first of two runs warms it up."""
-    hardware, crops = Hardware.choose(device), Crops(dataset, arm.views)
-    for steps in (3, arm.schedule.steps):
-        batches = loop.Batches(
-            crops, replace(arm, schedule=replace(arm.schedule, steps=steps)), 0, 1
-        )
+    hardware, crops = replace(Hardware.choose(device), compiles=compiles), Crops(dataset, arm.views)
+    for schedule in (replace(arm.schedule, steps=3, seconds=None), arm.schedule):
+        batches = Batches(crops, replace(arm, schedule=schedule), 0, 1)
         (work / "checkpoint").unlink(missing_ok=True)
         model = hardware.place(first_model(arm.detector, 1, 0, None))
         progress = loop.train(model, batches, hardware, work / "checkpoint")

@@ -6,6 +6,7 @@ import shlex
 import sys
 import time
 import zipfile
+from dataclasses import fields
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -78,6 +79,13 @@ def run(
     time_limit: Annotated[
         float | None, _option("SECONDS", "Save and stop after this long. Run again to go on.")
     ] = None,
+    gpus: Annotated[int, _option("N", "How many GPUs share each run.")] = 1,
+    cluster: Annotated[
+        str | None, _option("NAME", "Make the runs as jobs: local or slurm.")
+    ] = None,
+    slurm: Annotated[
+        str | None, _option('"NAME=VALUE ..."', "Options for sbatch, such as partition=gpu.")
+    ] = None,
     direct: Annotated[
         bool, Option("--direct", help="Run the notebook's code cells without Jupyter.")
     ] = False,
@@ -87,17 +95,17 @@ def run(
 ) -> None:
     """Train what a table compares, and report how far its claims hold."""
     path = notebook.find(target)
-    settings = Settings(
-        scale, data, seeds, arms, device, weights, results, runs, validate, time_limit
-    )
+    given = locals()
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     if not direct and not (find_spec("papermill") and find_spec("ipykernel")):
         raise InputError("papermill and ipykernel are not both installed. Add --direct.")
     try:
         (notebook.run_directly if direct else notebook.run_with_papermill)(path, settings)
     except OutOfTimeError:
         print("Stopped at the time limit, with the work saved. Run the same command to go on.")
-    if pack:
-        _pack(project_path(results), target, pack)
+    finally:  # Also after a failed run, for the sake of the others.
+        if pack:
+            _pack(project_path(results), target, pack)
 
 
 def _pack(results: Path, target: str, path: Path) -> None:

@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from rsrepro.data.readers.layouts import locate, read_dataset
 from rsrepro.data.readers.task1 import task1_files
 from rsrepro.data.scenes import scenes_of, tiled
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
-from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.errors import InputError, OutOfTimeError, RunFailedError
 from rsrepro.files import check_writable
 from rsrepro.metrics.evaluate import match_files
 from rsrepro.metrics.scores import named_scores
@@ -22,12 +23,27 @@ from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
 from rsrepro.report.report import Report, record_files
 from rsrepro.settings import Settings, project_path
+from rsrepro.training import jobs
 from rsrepro.training.arm import Arm
+from rsrepro.training.forecast import forecast
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 from rsrepro.training.probes import activation
 from rsrepro.training.provenance import differences
 from rsrepro.training.run import Run, Runner
+
+
+def _own_hardware(settings: Settings) -> Hardware:
+    if settings.cluster == "slurm":  # This process then only draws, maybe on a login node.
+        return Hardware.choose("cpu")
+    hardware = Hardware.choose(settings.device, settings.gpus)
+    is_unasked = not hardware.on_gpu and settings.device == "auto" and not settings.cluster
+    if settings.scale == "paper" and is_unasked:
+        raise InputError(
+            "SCALE=paper needs a GPU, and PyTorch finds none here. Use SCALE=laptop, send the runs "
+            "to a cluster with CLUSTER=slurm, or give DEVICE=cpu to train for weeks."
+        )
+    return hardware
 
 
 class Experiment:
@@ -36,7 +52,7 @@ class Experiment:
     def __init__(self, table: Table, settings: Settings) -> None:
         deadline = time.time() + (settings.time_limit or math.inf)
         self.table, self.settings = table, settings
-        hardware = Hardware.choose(settings.device)
+        hardware = _own_hardware(settings)
         from_scratch = str(settings.weights).lower() == "none" and settings.weights is not None
         weights = project_path(settings.weights) if settings.weights and not from_scratch else None
         if weights and not weights.is_file():
@@ -95,20 +111,16 @@ class Experiment:
             raise InputError(f"No arm is named {unknown!r}. The arms are: {', '.join(names)}.")
         check_writable(self.folder if self.folder.is_dir() else self.results)
         # Seed by seed, so that a table that is cut short still compares its arms.
-        planned = [self._runner.plan(a, s) for s in self.seeds for a in arms if a.name in chosen]
-        departures = differences(self.table.paper_recipe(self.dataset), arms[0])
+        self._runner.arms = [arm for arm in arms if arm.name in chosen]
+        planned = [self._runner.plan(a, seed) for seed in self.seeds for a in self._runner.arms]
+        if self.settings.scale != "smoke":
+            forecast(planned, self._runner, self.settings)
         try:
-            for run in planned:
-                context = {
-                    "scale": self.settings.scale,
-                    "position": names.index(run.arm.name),
-                    "departures": departures,
-                    "changes": differences(arms[0], run.arm),
-                }
-                publish.add_record(self.folder, self._runner.complete(run), context)
-        except OutOfTimeError:
+            self._complete(planned, arms)
+        except OutOfTimeError, RunFailedError:
             if record_files(self.folder):
                 publish.rebuild(self.results, only=self.folder)
+                print(f"Report of the finished runs: {self.folder / 'README.md'}")
             raise
         self._runs = planned
         report = Report.load(self.folder)
@@ -117,6 +129,32 @@ class Experiment:
         publish.rebuild(self.results, only=self.folder)
         print(f"\n{pages.summary(report)}")
         return report
+
+    def _complete(self, planned: Sequence[Run], arms: Sequence[Arm]) -> None:
+        """Publish each run as it ends. One that fails does not stop the others."""
+        runs, runner, failures = {run.title: run for run in planned}, self._runner, []
+        departures = differences(self.table.paper_recipe(self.dataset), arms[0])
+        reused = {title: runner.complete(run) for title, run in runs.items() if run.is_finished}
+        works = {t: partial(Runner.complete, run=run) for t, run in runs.items() if t not in reused}
+        for title, outcome in chain(reused.items(), jobs.outcomes(works, runner, self.settings)):
+            run = runs[title]
+            if isinstance(outcome, RunFailedError):
+                print(f"{title}: failed", flush=True)
+                failures.append(str(outcome))
+                publish.add_failure(self.folder, run.arm.name, run.seed)
+                continue
+            print(f"{title}: AP50 {outcome.scores['ap50']:.2f}, AP75 {outcome.scores['ap75']:.2f}")
+            context = {
+                "scale": self.settings.scale,
+                "position": [arm.name for arm in arms].index(run.arm.name),
+                "departures": departures,
+                "changes": differences(arms[0], run.arm),
+            }
+            publish.add_record(self.folder, outcome, context)
+        if failures:
+            raise RunFailedError(
+                f"{len(failures)} of {len(runs)} runs failed. {' '.join(failures)}"
+            )
 
     def score_files(self, folders: str | Sequence[str] | None) -> dict[str, dict[str, float]]:
         """Other detectors' scores on the test images, from folders of Task 1 files."""

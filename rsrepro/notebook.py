@@ -14,6 +14,7 @@ lazy import papermill
 lazy from jupyter_client.kernelspec import KernelSpecManager
 lazy from jupyter_client.manager import AsyncKernelManager
 
+from rsrepro import errors
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
 from rsrepro.settings import Settings, project_path
@@ -91,6 +92,5 @@ def run_with_papermill(notebook: Path, settings: Settings) -> None:
 
 def _as_raised(name: str, message: str) -> BaseException | None:
     """A kernel's exception, if it is one that the command explains without a traceback."""
-    kind = {"InputError": InputError, "OutOfTimeError": OutOfTimeError}.get(name)
-    kind = kind or getattr(builtins, name, Exception)
+    kind = getattr(errors, name, None) or getattr(builtins, name, Exception)
     return kind(message) if issubclass(kind, InputError | OutOfTimeError | OSError) else None

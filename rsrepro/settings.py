@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from rsrepro.errors import InputError
 
 SCALES = ("smoke", "laptop", "paper")
 DEVICES = ("auto", "cpu", "cuda")
+CLUSTERS = ("local", "slurm")
 _PAPERMILL_CELL = "# Parameters\n"
 
 
@@ -28,6 +30,9 @@ class Settings:
     runs: str = "runs"
     validate: bool = False  # Score on a part of the training split, to choose settings.
     time_limit: float | None = None  # Seconds.
+    gpus: int = 1  # For each run.
+    cluster: str | None = None  # Sends the runs out as jobs.
+    slurm: Any = None  # sbatch's options: a mapping, or words such as "partition=gpu".
 
     def __post_init__(self) -> None:
         self._require("scale", self.scale in SCALES, " or ".join(SCALES))
@@ -50,6 +55,20 @@ class Settings:
         if self.arms is not None:
             self._require("arms", bool(_words(self.arms)), 'names, such as "baseline"')
             self.arms = _words(self.arms)
+        self._require("gpus", type(self.gpus) is int and self.gpus > 0, "a whole number from 1")
+        self._require("cluster", self.cluster in (None, *CLUSTERS), " or ".join(CLUSTERS))
+        self._require("slurm", not self.slurm or self.cluster == "slurm", "it with CLUSTER=slurm")
+        self.slurm = self._sbatch_options()
+
+    def _sbatch_options(self) -> dict[str, Any]:
+        """Under submitit's names for them. One without a value is a flag."""
+        options = self.slurm or {}
+        if not isinstance(options, Mapping):
+            pairs = (word.partition("=") for word in str(options).split())
+            options = {name: value if sign else True for name, sign, value in pairs}
+        is_plain = all(re.fullmatch(r"[a-z_-]+=.+", f"{k}={v}") for k, v in options.items())
+        self._require("slurm", is_plain, 'sbatch\'s long options, such as "partition=gpu"')
+        return {name.lstrip("-").replace("-", "_"): value for name, value in options.items()}
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:

@@ -3,10 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+lazy import torch
 
 os.environ["MPLBACKEND"] = "Agg"
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture

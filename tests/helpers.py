@@ -18,7 +18,7 @@ from rsrepro.training.hardware import Hardware
 from rsrepro.training.record import Record
 
 COMMAND = [sys.executable, "-m", "rsrepro"]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+needs_cuda = pytest.mark.cuda
 
 
 def rsrepro(*arguments, **options):

@@ -141,7 +141,16 @@ def test_ssdd_scores_above_zero_at_smoke_scale(real_data, tmp_path):
         (["--scale", "huge"], "smoke or laptop or paper"),
         (["--seeds", "one"], "whole numbers"),
         (["--arms", "wz", "--direct"], "baseline, ws, constant"),
-        (["--scale", "paper", "--direct"], "WEIGHTS=FILE"),
+        (["--scale", "paper", "--device", "cpu", "--direct"], "WEIGHTS=FILE"),
+        (["--gpus", "99", "--direct"], "GPUS is 99"),
+        (["--cluster", "pbs"], "local or slurm"),
+        (["--slurm", "partition=gpu"], "with CLUSTER=slurm"),
+        (["--cluster", "slurm", "--slurm", "$(x)"], "long options"),
+        pytest.param(
+            ["--scale", "paper", "--direct"],
+            "SCALE=paper needs a GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a CUDA device"),
+        ),
         pytest.param(
             ["--device", "cuda", "--direct"],
             "no CUDA device",

@@ -24,7 +24,7 @@ from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 
 WHOLE = CenterNet(VectorCode(), DLAs("sa", "gc_sal"), head_width=16)
-CPU = Hardware(torch.device("cpu"), bf16=False)
+CPU = Hardware(torch.device("cpu"), torch.float32)
 
 
 @pytest.fixture(autouse=True)

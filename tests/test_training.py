@@ -17,7 +17,6 @@ from rsrepro.models.vector_code import VectorCode
 from rsrepro.training import provenance
 from rsrepro.training.arm import Arm, Schedule
 from rsrepro.training.hardware import Hardware
-from rsrepro.training.loop import Batches
 from rsrepro.training.run import Runner
 
 TINY = Arm(
@@ -26,6 +25,7 @@ TINY = Arm(
     Views(32, zoom=0.6, near_objects=0.8),
     Schedule(steps=6, batch=4, learning_rate=2e-3, weight_decay=1e-4, warmup_steps=2),
 )
+PRECISIONS = list(dict.fromkeys([torch.float32, Hardware.choose("cpu").precision]))
 
 
 @pytest.fixture(scope="module")
@@ -59,11 +59,11 @@ def test_an_easy_task_is_learnt(bars, tmp_path, device):
     assert runner.complete(runner.plan(arm, 0)).scores["ap50"] > 70
 
 
-@pytest.mark.parametrize("allow_bf16", [True, False])
+@pytest.mark.parametrize("precision", PRECISIONS, ids=str)
 def test_a_seed_fixes_the_result_however_often_the_run_is_stopped(
-    runner, tmp_path, monkeypatch, capsys, allow_bf16
+    runner, tmp_path, monkeypatch, capsys, precision
 ):
-    runner.hardware = replace(runner.hardware, bf16=runner.hardware.bf16 and allow_bf16)
+    runner.hardware = replace(runner.hardware, precision=precision)
     unbroken = weights_after(runner)
     assert not same(unbroken, weights_after(runner, seed=1))
 
@@ -96,7 +96,7 @@ def stopping_after_one_step(model, batches, hardware, path, _deadline):
 
 def test_arms_that_differ_in_their_loss_see_the_same_batches(runner):
     arms = TINY, with_code(VectorCode("slender"))
-    first, second = (Batches(runner._crops_for(arm), arm, 0, 1)[3] for arm in arms)
+    first, second = (runner._batches(runner.plan(arm, 0))[3] for arm in arms)
     assert first[0].equal(second[0])
     assert same(first[1], second[1])
 

@@ -77,13 +77,11 @@ def test_crops_near_clutter_find_the_one_busy_place(rng):
 
 
 def test_colour_jitter_by_hand():
-    class Draws:
-        def uniform(self, *_):
-            return 0.0, 0.5, 2.0  # No saturation, half the contrast, twice the brightness.
-
     # The greys are 29.9 and 58.7, with a mean of 44.3.
     pixels = np.array([[[100, 0, 0], [0, 100, 0]]], np.uint8)
-    assert _jitter(pixels, 1, Draws()).tolist() == [[[74] * 3, [103] * 3]]
+    assert _jitter(pixels, saturation=0, contrast=0.5, brightness=2).tolist() == [
+        [[74] * 3, [103] * 3]
+    ]
 
 
 @pytest.mark.parametrize("largest", [None, 128])

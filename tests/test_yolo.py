@@ -21,7 +21,7 @@ from rsrepro.models.darknet import Darknet53
 from rsrepro.models.rcnn import RFCN, FasterRCNN, PositionSensitive
 from rsrepro.models.selective_kernel import SelectiveKernel
 from rsrepro.models.ssd import SSD
-from rsrepro.models.yolo import YOLOv3
+from rsrepro.models.yolo import IGNORED, YOLOv3
 from rsrepro.papers import balance_factor, sk_yolov3
 from rsrepro.report.layers import selective_kernels
 
@@ -135,7 +135,11 @@ def test_a_good_box_at_another_anchor_is_not_taught_as_background():
     truth = torch.tensor([[[0, 0, 10, 10]], [[0, 0, 0, 0.0]]])
     targets = {"places": torch.tensor([0]), "boxes": truth}
     logits, has_object = YOLO.build(1).taught(torch.arange(8.0).view(2, 4), boxes, targets)
-    assert logits.tolist() == [0, 2, 3, 4, 5, 6, 7] and has_object.tolist() == [True] + [False] * 6
+    assert logits.tolist() == [0, IGNORED, 2, 3, 4, 5, 6, 7]
+    assert has_object.tolist() == [True] + [False] * 7
+    for entropy in (BalancedBCE(), BalancedBCE(0.75, 2), BalancedBCE(0.75, 2, only_its_size=True)):
+        left_out = entropy(logits[logits != IGNORED], has_object[logits != IGNORED])
+        assert entropy(logits, has_object).sum() == pytest.approx(left_out.sum())
 
 
 def test_the_factor_is_bce_or_the_focal_loss():

@@ -75,10 +75,11 @@ class Crops:
         if views.near_clutter:
             self._scene_clutter = np.cumsum([scene.clutter[-1, -1] for scene in self.scenes])
 
-    def batch(self, seed: int, step: int, count: int) -> list[View]:
-        """`count` inputs, each a mosaic of crops or a single one."""
+    def batch(self, seed: int, step: int, count: int, wanted: slice = slice(None)) -> list[View]:
+        """The `wanted` ones of `count` inputs, each a mosaic of crops or a single one."""
         rng, side = np.random.default_rng([seed, step]), self.views.mosaic
-        return [_mosaic([self._crop(rng) for _ in range(side**2)], side) for _ in range(count)]
+        drawn = [[self._draw_crop(rng) for _ in range(side**2)] for _ in range(count)]
+        return [_mosaic([self._crop(*one) for one in mosaic], side) for mosaic in drawn[wanted]]
 
     def _place(self, window: float, rng: np.random.Generator) -> tuple[_Scene, np.ndarray]:
         """A scene, and the centre of a crop that is `window` of its pixels wide."""
@@ -105,7 +106,8 @@ class Crops:
             return scene.source
         return next(islice(self.views.pyramid(scene.source.pixels()), scene.halvings, None)).pixels
 
-    def _crop(self, rng: np.random.Generator) -> View:
+    def _draw_crop(self, rng: np.random.Generator) -> tuple[_Scene, np.ndarray, np.ndarray]:
+        """A scene, the (2, 3) map from it to the crop, and three factors for its colours."""
         views = self.views
         scale = np.exp(rng.uniform(*np.log(views.rescale)))
         scene, centre = self._place(views.size / scale, rng)
@@ -116,10 +118,13 @@ class Crops:
         if views.rotate and rng.random() < views.rotate:
             linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2] @ linear
         affine = np.column_stack([linear, views.size / 2 - linear @ centre])
-        corners = transform(scene.corners, affine)
+        return scene, affine, rng.uniform(1 - views.colour_jitter, 1 + views.colour_jitter, 3)
+
+    def _crop(self, scene: _Scene, affine: np.ndarray, colours: np.ndarray) -> View:
+        views, corners = self.views, transform(scene.corners, affine)
         middles = corners.mean(axis=1)
         inside = ((middles >= 0) & (middles < views.size)).all(axis=1)
-        pixels = _jitter(_warp(self._pixels(scene), affine, views), views.colour_jitter, rng)
+        pixels = _jitter(_warp(self._pixels(scene), affine, views), *colours)
         return View(pixels, corners[inside], scene.labels[inside], np.full((1, 1), scene.halvings))
 
 
@@ -155,9 +160,10 @@ def _warp(pixels: np.ndarray, affine: np.ndarray, views: Views) -> np.ndarray:
     return cv2.warpAffine(pixels, matrix, (views.size, views.size), flags=method)
 
 
-def _jitter(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Saturation, contrast and brightness, as one colour matrix."""
-    saturation, contrast, brightness = rng.uniform(1 - strength, 1 + strength, 3)
+def _jitter(
+    pixels: np.ndarray, saturation: float, contrast: float, brightness: float
+) -> np.ndarray:
+    """All three as one colour matrix."""
     mixing = saturation * np.eye(3) + (1 - saturation) * _LUMA
     grey = _LUMA @ cv2.mean(pixels)[:3]
     matrix = np.column_stack([contrast * mixing, np.full(3, (1 - contrast) * grey)])

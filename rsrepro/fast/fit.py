@@ -18,7 +18,9 @@ from rsrepro.fast import trained
 from rsrepro.fast.recipe import recipe
 from rsrepro.models.weights import download, file_digest, first_model
 from rsrepro.training import loop, provenance
+from rsrepro.training.batches import Batches
 from rsrepro.training.hardware import Hardware
+from rsrepro.training.step import make_optimiser
 
 DEFAULT_MINUTES = 5.0
 MAX_MINUTES = 7 * 24 * 60
@@ -84,12 +86,12 @@ def train(
             crops = Crops(dataset, arm.views, deadline - 1)
         if minutes:
             # Making the first optimiser imports much of PyTorch, which takes seconds.
-            loop.make_optimiser(model, arm.schedule)
+            make_optimiser(model, arm.schedule)
             seconds = max(deadline - time.time(), 1e-3)
             arm = replace(arm, schedule=replace(arm.schedule, seconds=seconds))
         path = out / f"checkpoint-{key}.safetensors"
         progress = loop.train(
-            model, loop.Batches(crops, arm, seed, len(dataset.classes)), hardware, path
+            model, Batches(crops, arm, seed, len(dataset.classes)), hardware, path
         )
         facts |= {"steps": progress.step, "seconds": round(progress.seconds, 1)}
         trained.describe(out, arm, dataset, inputs | facts)

@@ -168,6 +168,13 @@ class CenterNetDetector(Detector):
             if weight not in free:
                 share_turns(weight, kernel=3 if weight.ndim == 2 else None)
 
+    def parts_of_fixed_shape(self) -> list[nn.Module]:
+        return [self.backbone, self.decoder, self.heatmap_head]
+
+    def count(self, images: Tensor, targets: dict[str, Tensor]) -> int:
+        """The objects."""
+        return len(targets["places"]) // (len(_NEIGHBOURS) if self.config.spread else 1)
+
     def for_testing(self, precision: torch.dtype) -> Self:
         if self.config.backbone.folds_batch_norms:
             self._fold_batch_norms(precision, "backbone", "decoder")
@@ -200,8 +207,7 @@ class CenterNetDetector(Detector):
 
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """Each loss is the mean over the stacks."""
-        config, places = self.config, targets["places"]
-        objects = len(places) // len(_NEIGHBOURS) if config.spread else len(places)
+        config, places, objects = self.config, targets["places"], self.count(images, targets)
         heads = [*self.earlier_heads, (self.heatmap_head, self.box_heads)]
         stacks = zip(self._stacks(images, targets["halvings"]), heads, strict=True)
         losses = [

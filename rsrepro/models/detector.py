@@ -41,6 +41,14 @@ class Detector(nn.Module, ABC):
     def tie_weights(self) -> None:
         """Called once the first weights are in place, for a detector that shares some."""
 
+    def parts_of_fixed_shape(self) -> list[nn.Module]:
+        """Those whose inputs are alike in every step, and which are therefore worth compiling."""
+        return [self.backbone]
+
+    def count(self, images: Tensor, targets: dict[str, Tensor]) -> int:
+        """What the losses are a mean over, so that the pieces of a batch can be weighted."""
+        return len(images)
+
     def for_testing(self, precision: torch.dtype) -> Self:
         """Ready for `detect` under autocast to `precision`. It may not be trained again."""
         return self.eval()

@@ -23,6 +23,8 @@ from rsrepro.models.layers import FIRST_LOGIT
 from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above
 from rsrepro.models.tilted import MOST_LOG_SIZE, enclosing
 
+IGNORED = -1e4  # As the logit of a background sample, it has no loss.
+
 
 @dataclass(frozen=True)
 class YOLOv3(OnDarknet):
@@ -122,6 +124,9 @@ class YOLODetector(DarknetDetector):
         self.outputs = [4 + config.oriented, 1, classes]
         self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * sum(self.outputs))
 
+    def parts_of_fixed_shape(self) -> list[nn.Module]:
+        return [self.backbone, self.heads]
+
     def for_testing(self, precision: torch.dtype) -> Self:
         self._fold_batch_norms(precision, "heads")
         return super().for_testing(precision)
@@ -134,9 +139,8 @@ class YOLODetector(DarknetDetector):
         joined = torch.cat([g.reshape(len(images), -1, sum(self.outputs)) for g in grids], 1)
         raw, confidence, classes = joined.float().split(self.outputs, dim=2)
         offsets = torch.cat([raw[..., :2].sigmoid(), raw[..., 2:]], dim=2)
-        cells, strides, anchors = (
-            self._priors(*images.shape[1:3]).to(raw.device).split([2, 1, 2], 1)
-        )
+        priors = self._priors(*images.shape[1:3]).to(raw.device, non_blocking=True)
+        cells, strides, anchors = priors.split([2, 1, 2], 1)
         centres = (cells + offsets[..., :2].detach()) * strides
         sides = anchors * offsets[..., 2:4].detach().clamp(max=MOST_LOG_SIZE).exp()
         upright = [centres - sides / 2, centres + sides / 2]
@@ -155,13 +159,15 @@ class YOLODetector(DarknetDetector):
     def taught(
         self, confidence: Tensor, boxes: Tensor, targets: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """The confidence logits that the ignore rule leaves, and whether each has an object."""
+        """Each confidence logit, and whether it has an object.
+
+        One that the ignore rule spares is `IGNORED`. Leaving it out would make a GPU wait.
+        """
         assigned = torch.zeros_like(confidence, dtype=torch.bool).flatten()
-        assigned[targets["places"]] = True
+        assigned.index_fill_(0, targets["places"], True)
         boxes = enclosing(boxes) if self.config.oriented else boxes
         overlaps = (box_iou(boxes, targets["boxes"]) > self.config.ignore_iou).any(dim=2)
-        counted = assigned | ~overlaps.flatten()
-        return confidence.flatten()[counted], assigned[counted]
+        return confidence.flatten().masked_fill(overlaps.flatten() & ~assigned, IGNORED), assigned
 
     def forward(self, images: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """Each loss is summed over an image and averaged over the batch."""

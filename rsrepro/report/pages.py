@@ -99,6 +99,18 @@ def standing(report: Report) -> list[str]:
             f"These runs come from {versions} versions of the training code, and the list of runs "
             "shows which. Run every arm and seed again to compare them on one version."
         )
+    if report.failed:
+        sentences.append(f"The last attempt at these runs failed: {'; '.join(report.failed)}.")
+    if any(record.batch_pieces > 1 for record in report.records):
+        sentences.append(
+            "Batches were cut into pieces, to fit memory or to share them among GPUs, and the list "
+            "of runs shows where. BatchNorm sees one piece at a time, which can move a score."
+        )
+    if len({record.machine for record in report.records if "image" in record.seconds}) > 1:
+        sentences.append(
+            "These runs were timed on different hardware, so the tables' times mix it. A claim "
+            "about time uses only the seeds whose two arms ran on the same kind."
+        )
     if report.set_aside:
         sentences.append(
             "Records set aside because they are copies, or were made from other data or settings "

@@ -20,11 +20,20 @@ from rsrepro.training.record import Record
 def add_record(folder: Path, record: Record, context: dict[str, Any]) -> None:
     """Put `record` in the place of the one of its arm and seed, unless it is in the report."""
     with _locked(folder.parents[1]):
+        (folder / record.file_name).with_suffix(".failed").unlink(missing_ok=True)
         for present in Report.load(folder).records:
             if present == replace(record, context=present.context | context):
                 return
-        stamp = {"published": datetime.now(UTC).isoformat(timespec="microseconds")}
-        replace(record, context=context | stamp).save(folder / record.file_name)
+        replace(record, context=context | {"published": _now()}).save(folder / record.file_name)
+
+
+def add_failure(folder: Path, arm: str, seed: int) -> None:
+    """The report names the run until it has a later record."""
+    write_text(folder / f"{arm}-seed{seed}.failed", f"{_now()}\n")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def rebuild(results: Path, only: Path | None = None) -> list[Report]:

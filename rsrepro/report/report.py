@@ -82,6 +82,16 @@ class Report:
         as_printed = self.scale == "paper" and self.on_papers_data and not self.departures
         return "replication" if as_printed else "indicative"
 
+    @property
+    def failed(self) -> list[str]:
+        """The runs whose last attempt gave no record."""
+        published = {Path(r.file_name).stem: r.context["published"] for r in self.records}
+        return [
+            ", seed ".join(path.stem.rsplit("-seed", 1))
+            for path in sorted(self.folder.glob("[!.]*.failed"))
+            if path.read_text("utf-8") > published.get(path.stem, "")
+        ]
+
     @cached_property
     def findings(self) -> list[Finding]:
         return [judge(claim, self.records, self.standing) for claim in self.table.claims]

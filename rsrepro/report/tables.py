@@ -183,7 +183,8 @@ def runs(records: Sequence[Record]) -> pd.DataFrame:
             "AP50": f"{record.scores['ap50']:.2f}" + ("" if record.learnt else " (failed)"),
             "AP75": f"{record.scores['ap75']:.2f}",
             "training": f"{record.seconds['train']:.0f} s",
-            "hardware": "{name}, {threads} threads, {precision}".format(**record.hardware),
+            "hardware": record.machine
+            + (f", batches in {record.batch_pieces} pieces" if record.batch_pieces > 1 else ""),
             "torch": record.versions["torch"],
             "commit": record.commit or "–",
             "training code": record.code,

@@ -92,3 +92,7 @@ class Arm:
         if self.pretrained and not self.detector.imagenet_weights:
             raise InputError(f"{self.name}: its backbone has no ImageNet weights. Give no WEIGHTS.")
         self.detector.check_input(self.views.size * self.views.mosaic, self.schedule.batch)
+
+    @property
+    def pixels_a_step(self) -> int:
+        return self.schedule.batch * (self.views.size * self.views.mosaic) ** 2

@@ -1,6 +1,8 @@
 """Checkpoints: one safetensors file with the weights and, until the end, the optimiser."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,12 +22,15 @@ FORMAT = 1
 class Progress:
     """How far a run has come. `losses` holds each named loss at every step of the schedule.
 
+    `pieces` is the most that any batch was cut into, and `loss_scale` is for training in fp16.
     `waiting` is the seconds that this process has waited for batches.
     """
 
     step: int = 0
     seconds: float = 0.0
     losses: dict[str, Tensor] = field(default_factory=dict)
+    pieces: int = 1
+    loss_scale: float | None = None
     waiting: float = 0.0
 
 
@@ -42,6 +47,8 @@ def save(
         "step": progress.step,
         "seconds": progress.seconds,
         "losses": list(progress.losses),
+        "pieces": progress.pieces,
+        "loss_scale": progress.loss_scale,
     }
     with replacing(path) as partial:
         packed = {name: value.cpu().contiguous() for name, value in tensors.items()}
@@ -51,15 +58,28 @@ def save(
             raise InputError(f"{path}: not written ({error}). Free some disk space.") from None
 
 
-def load(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer | None = None) -> Progress:
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {})["rsrepro"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            if facts["format"] > FORMAT:
+                raise InputError(f"{path}: written by a newer rsrepro. Upgrade to read it.")
+            yield file, facts
     except SafetensorError, KeyError, ValueError:
         raise InputError(f"{path}: not a whole checkpoint. Delete it to train afresh.") from None
-    if facts["format"] > FORMAT:
-        raise InputError(f"{path}: written by a newer rsrepro. Upgrade to read it.")
+
+
+def steps_done(path: Path) -> int:
+    if not path.exists():
+        return 0
+    with _opened(path) as (_, facts):
+        return facts["step"]
+
+
+def load(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer | None = None) -> Progress:
+    with _opened(path) as (file, facts):
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
 
     def under(prefix: str) -> dict[str, Any]:
         return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
@@ -76,4 +96,5 @@ def load(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer | None =
             }
     device = next(model.parameters()).device
     losses = {name: tensors[f"losses/{name}"].to(device) for name in facts["losses"]}
-    return Progress(facts["step"], facts["seconds"], losses)
+    pieces, loss_scale = facts.get("pieces", 1), facts.get("loss_scale")
+    return Progress(facts["step"], facts["seconds"], losses, pieces, loss_scale)

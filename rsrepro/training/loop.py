@@ -1,49 +1,25 @@
 """The one training loop."""
 
 import math
-import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch import distributed
 from tqdm import tqdm
 
-from rsrepro.data.crops import Crops
-from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.errors import OutOfTimeError, RunFailedError
 from rsrepro.models.detector import Detector
 from rsrepro.training import checkpoint
-from rsrepro.training.arm import Arm, Schedule
+from rsrepro.training.batches import Batches
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
-from rsrepro.training.muon import Muon
+from rsrepro.training.step import FIRST_LOSS_SCALE, Stepper, make_optimiser
 
 CHECKPOINT_SECONDS = 20.0
+_SAVING_SHARE = 0.05  # At most, of a run's time. A large network takes seconds to save.
 _CHECK_SECONDS = 1.0  # Reading a loss makes a GPU wait, so it is not done at every step.
 _BAR = "{desc}: {percentage:3.0f}%, {remaining} left{postfix}"
-
-
-@dataclass(frozen=True)
-class Batches(Dataset):
-    """Item `step` is that step's images and targets, so resuming needs no loader state."""
-
-    crops: Crops
-    arm: Arm
-    seed: int
-    classes: int
-
-    def __getitem__(self, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        crops = self.crops.batch(self.seed, step, self.arm.schedule.batch)
-        images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
-        return images, self.arm.detector.targets(crops, self.classes)
-
-
-def make_optimiser(model: Detector, schedule: Schedule) -> torch.optim.Optimizer:
-    kind = Muon if schedule.optimiser == "muon" else torch.optim.AdamW
-    return kind(model.parameters(), weight_decay=schedule.weight_decay, fused=True)
 
 
 def train(
@@ -51,67 +27,58 @@ def train(
 ) -> Progress:
     """Train `model`, going on from the checkpoint at `path` if there is one.
 
-    `deadline` is a `time.time()` after which the loop saves and raises OutOfTimeError.
+    `deadline` is a `time.time()` after which the loop saves and raises OutOfTimeError. Of several
+    processes, the first reports, saves and stops the run.
     """
     schedule, device = batches.arm.schedule, hardware.device
+    rank = distributed.get_rank() if distributed.is_initialized() else 0
     title = f"{batches.arm.name}, seed {batches.seed}"
     optimiser = make_optimiser(model, schedule)
-    progress = Progress()
-    if path.exists():
-        progress = checkpoint.load(path, model, optimiser)
-        print(f"{title}: resuming at step {progress.step}", flush=True)
+    progress = checkpoint.load(path, model, optimiser) if path.exists() else Progress()
     position = schedule.position(progress.step, progress.seconds)
     if position == schedule.steps:
         return progress
+    if progress.step and not rank:
+        print(f"{title}: resuming at step {progress.step}", flush=True)
 
-    on_gpu = device.type == "cuda"
-    workers = min(torch.get_num_threads(), 12) if on_gpu else 0
-    loader = DataLoader(
-        batches,
-        batch_size=None,
-        sampler=range(progress.step, schedule.steps),
-        num_workers=workers,
-        # Forked workers share the decoded images, and know classes that a notebook defined.
-        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-        pin_memory=on_gpu,
-    )
+    take_step = Stepper(model, optimiser, hardware, progress.loss_scale or FIRST_LOSS_SCALE)
+    progress.pieces = max(progress.pieces, hardware.pieces)
     generator = torch.default_generator
-    if on_gpu:
+    if hardware.on_gpu:
         generator = torch.cuda.default_generators[torch.cuda.current_device()]
-    model.train()
-    checked = saved = time.time()
+    checked, next_save = time.time(), time.time() + CHECKPOINT_SECONDS
     started = time.perf_counter() - progress.seconds
-    with tqdm(desc=title, total=schedule.steps, initial=position, bar_format=_BAR) as bar:
-        for step, (images, targets) in enumerate(loader, start=progress.step):
+    with tqdm(
+        desc=title, total=schedule.steps, initial=position, bar_format=_BAR, disable=rank > 0
+    ) as bar:
+        for step, pieces in enumerate(batches.loader(progress.step, hardware, rank), progress.step):
             progress.waiting += time.perf_counter() - started - progress.seconds
             # Layers that draw random numbers must draw the same ones after a resume.
-            generator.manual_seed(batches.seed * schedule.steps + step)
-            optimiser.param_groups[0]["lr"] = schedule.rate(step, progress.seconds)
-            targets = {name: value.to(device, non_blocking=True) for name, value in targets.items()}
-            with hardware.autocast():
-                losses = model(images.to(device, non_blocking=True), targets)
-            torch.stack(list(losses.values())).sum().backward()
-            with hardware.autocast():  # For Muon's matrix products.
-                optimiser.step()
-            optimiser.zero_grad()
-
+            generator.manual_seed(
+                (batches.seed * schedule.steps + step) * hardware.processes + rank
+            )
+            losses = take_step(pieces, schedule.rate(step, progress.seconds))
+            if rank:
+                continue
             for name, loss in losses.items():
                 if name not in progress.losses:
                     progress.losses[name] = torch.zeros(schedule.steps, device=device)
-                progress.losses[name][step] = loss.detach()
+                progress.losses[name][step] = loss
             progress.step, progress.seconds = step + 1, time.perf_counter() - started
 
             position = schedule.position(progress.step, progress.seconds)
             now, finished = time.time(), position == schedule.steps
-            must_save = finished or now > deadline or now - saved > CHECKPOINT_SECONDS
+            must_save = finished or now > min(deadline, next_save)
             if must_save or now - checked > _CHECK_SECONDS:
                 recent = _recent_loss(progress, title)
                 bar.set_postfix_str(f"step {progress.step}, loss {recent:.2f}", refresh=False)
                 bar.update(position - bar.n)
                 checked = now
             if must_save:
+                if take_step.scaler.is_enabled():
+                    progress.loss_scale = take_step.scaler.get_scale()
                 checkpoint.save(path, model, None if finished else optimiser, progress)
-                saved = now
+                next_save = now + max(CHECKPOINT_SECONDS, (time.time() - now) / _SAVING_SHARE)
             if finished:
                 break
             if now > deadline:
@@ -123,7 +90,7 @@ def _recent_loss(progress: Progress, title: str) -> float:
     """The mean total loss of the last steps. Stops the run if any loss has not been finite."""
     history = torch.stack([v[: progress.step] for v in progress.losses.values()], dim=1).cpu()
     for step, term in (~history.isfinite()).nonzero().tolist():
-        raise InputError(
+        raise RunFailedError(
             f"{title}: the {list(progress.losses)[term]} loss became {history[step, term]} at "
             f"step {step + 1}. Lower the learning rate, or check that loss and its weight."
         )

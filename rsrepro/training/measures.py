@@ -34,10 +34,10 @@ from rsrepro.metrics.scores import (
     scene_weights,
 )
 from rsrepro.models.weights import first_model
-from rsrepro.models.yolo import YOLODetector
+from rsrepro.models.yolo import IGNORED, YOLODetector
 from rsrepro.training import probes
 from rsrepro.training.arm import Measure
-from rsrepro.training.loop import Batches
+from rsrepro.training.batches import Batches
 from rsrepro.training.predict import Predictor
 from rsrepro.training.record import Record
 
@@ -150,7 +150,8 @@ def _ease(run: Tested) -> None:
         with torch.inference_mode(), hardware.autocast():
             _, boxes, confidence, _ = model.predictions(images.to(hardware.device))
             targets = {name: value.to(hardware.device) for name, value in targets.items()}
-            samples = model.taught(confidence, boxes, targets)
+            logits, has_object = model.taught(confidence, boxes, targets)
+            samples = logits[logits != IGNORED], has_object[logits != IGNORED]
             ease += log_ease(*samples).exp().tolist()
             losses += model.config.entropy(*samples).tolist()
     curve = run.record.curves["ease"] = {"x": list(_EASE_EDGES[1:])}

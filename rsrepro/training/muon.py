@@ -21,6 +21,11 @@ class Muon(torch.optim.AdamW):
     Steps are scaled to the size of AdamW's (Liu et al., 2025), so one learning rate serves both.
     """
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # In fp16, the scaler must then unscale the gradients itself, and skip those that overflow.
+        self._step_supports_amp_scaling = False
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups

@@ -39,6 +39,14 @@ class Record:
         return self.scores["ap50"] >= LEARNT_AP50
 
     @property
+    def machine(self) -> str:
+        return "{name}, {threads} threads, {precision}".format(**self.hardware)
+
+    @property
+    def batch_pieces(self) -> int:
+        return self.hardware.get("batch_pieces", 1)
+
+    @property
     def file_name(self) -> str:
         return f"{self.arm}-seed{self.seed}.json"
 

@@ -3,34 +3,38 @@
 import math
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock, Timeout
 
 from rsrepro.data.crops import Crops
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import Views
-from rsrepro.errors import OutOfTimeError
+from rsrepro.errors import InputError, OutOfTimeError, RunFailedError
 from rsrepro.metrics.matching import match
 from rsrepro.metrics.scores import named_scores, profiles, rounded, scene_weights
 from rsrepro.models import weights
 from rsrepro.models.detector import Detector
-from rsrepro.training import checkpoint, probes, provenance
+from rsrepro.training import checkpoint, parallel, probes, provenance, rehearsal
 from rsrepro.training.arm import Arm
+from rsrepro.training.batches import Batches
 from rsrepro.training.checkpoint import Progress
 from rsrepro.training.hardware import Hardware
-from rsrepro.training.loop import Batches, train
+from rsrepro.training.loop import train
 from rsrepro.training.measures import MEASURES, Tested
 from rsrepro.training.predict import Predictor
 from rsrepro.training.record import Record
 
 _CURVE_POINTS = 50
+_PIXELS_TO_COMPILE = 10**10  # For a run that sees fewer, compiling takes longer than it saves.
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,25 @@ class Run:
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint.safetensors"
 
+    @property
+    def record(self) -> Path:
+        return self.folder / "record.json"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.record.exists() and self.checkpoint.exists()
+
+    @property
+    def title(self) -> str:
+        return f"{self.arm.name}, seed {self.seed}"
+
 
 @dataclass
 class Runner:
     """Makes the runs of one data set under `folder`.
 
-    Pretrained arms start from `weights_file`, or without it from the hub.
+    Pretrained arms start from `weights_file`, or without it from the hub. Every run cuts its
+    batches as finely as the largest of `arms` must, so that BatchNorm treats them all alike.
     """
 
     dataset: Dataset
@@ -61,7 +78,9 @@ class Runner:
     hardware: Hardware
     weights_file: Path | None = None
     deadline: float = math.inf
-    _crops: dict[Views, Crops] = field(default_factory=dict, repr=False)
+    arms: Sequence[Arm] = ()
+    _crops: dict[Views, Crops] = field(default_factory=dict, init=False, repr=False)
+    _passes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def plan(self, arm: Arm, seed: int) -> Run:
         code, source, content = provenance.code_fingerprint(), None, None
@@ -76,24 +95,31 @@ class Runner:
         return Run(arm, seed, source, content, code, self.folder / f"{arm.name}-seed{seed}-{key}")
 
     def complete(self, run: Run) -> Record:
-        title, path = f"{run.arm.name}, seed {run.seed}", run.folder / "record.json"
-        with self._locked(run, title):
-            if path.exists() and run.checkpoint.exists():
-                print(f"{title}: reusing the finished run", flush=True)
-                return Record.load(path)
+        with self._locked(run):
+            if run.is_finished:
+                print(f"{run.title}: reusing the finished run", flush=True)
+                return Record.load(run.record)
             if time.time() > self.deadline:
                 raise OutOfTimeError
             for leftover in run.folder.glob(".*"):  # From a write that was killed.
                 leftover.unlink()
-            commit, model = provenance.commit(), self._first_model(run)
-            batches = Batches(
-                self._crops_for(run.arm), run.arm, run.seed, len(self.dataset.classes)
-            )
-            progress = train(model, batches, self.hardware, run.checkpoint, self.deadline)
-            self._test(run, model, batches, progress, commit).save(path)
-            record = Record.load(path)
-        print(f"{title}: AP50 {record.scores['ap50']:.2f}, AP75 {record.scores['ap75']:.2f}")
-        return record
+            commit = provenance.commit()
+            self._train_within_memory(run)
+            self._test(run, commit).save(run.record)
+        return Record.load(run.record)
+
+    def rehearse(self, runs: Sequence[Run]) -> dict[str, tuple[float, int, int]]:
+        """Read the images and the weights, and take a few steps of each arm.
+
+        Returns each arm's seconds a step, its bytes of weights, and the pieces of its batch.
+        """
+        facts = {}
+        for run in {run.arm.name: run for run in reversed(runs)}.values():
+            hardware, model = self._fitted(run.arm), self._first_model(run)
+            seconds = rehearsal.seconds_a_step(model, self._batches(run), hardware)
+            size = sum(tensor.nbytes for tensor in model.state_dict().values())
+            facts[run.arm.name] = seconds, size, hardware.pieces
+        return facts
 
     def predictor(self, run: Run) -> Predictor:
         """A finished run's."""
@@ -105,14 +131,57 @@ class Runner:
         model = model.for_testing(self.hardware.precision)
         return Predictor(model, arm.views, arm.testing, self.hardware, self.dataset.label_offset)
 
+    def _fitted(self, arm: Arm) -> Hardware:
+        """The hardware, with the batch cut to fit it."""
+        hardware, batch = self.hardware, arm.schedule.batch
+        too_small = batch < hardware.processes * rehearsal.LEAST_PIECE
+        if hardware.processes > 1 and (too_small or arm.schedule.seconds):
+            raise InputError(
+                f"{arm.name}: GPUs share a run only with two inputs each, and a schedule in steps. "
+                f"Its batch is {batch}. Give fewer GPUS, and CLUSTER=local to use the rest."
+            )
+        alike = [arm, *(one for one in self.arms if one.schedule.batch == batch)]
+        passes = max(hardware.passes, *map(self._passes_needed, alike))
+        is_long = arm.pixels_a_step * arm.schedule.steps >= _PIXELS_TO_COMPILE
+        compiles = is_long and hardware.can_compile
+        return replace(hardware, passes=passes, compiles=compiles)
+
+    def _passes_needed(self, arm: Arm) -> int:
+        key = provenance.digest(provenance.describe(arm))
+        if key not in self._passes:
+            self._passes[key] = rehearsal.passes_needed(arm, self.dataset, self.hardware)
+        return self._passes[key]
+
+    def _train_within_memory(self, run: Run) -> None:
+        """A card that others use too may hold less than it should."""
+        hardware = self._fitted(run.arm)
+        most_passes = run.arm.schedule.batch // hardware.processes // rehearsal.LEAST_PIECE
+        while True:
+            try:
+                if hardware.processes == 1:
+                    return self._train(run, hardware)
+                torch.cuda.empty_cache()
+                return parallel.together(partial(replace(self)._train, run, hardware), hardware)
+            except torch.OutOfMemoryError:
+                if hardware.passes >= most_passes:
+                    raise RunFailedError(
+                        f"{run.title}: even its smallest pieces do not fit the GPU's memory. "
+                        "Stop other programs on it, or use a larger one."
+                    ) from None
+                hardware = replace(hardware, passes=min(2 * hardware.passes, most_passes))
+                print(f"{run.title}: out of memory, so going on in {hardware.pieces} pieces")
+
+    def _train(self, run: Run, hardware: Hardware) -> None:
+        train(self._first_model(run), self._batches(run), hardware, run.checkpoint, self.deadline)
+
     @contextmanager
-    def _locked(self, run: Run, title: str) -> Iterator[None]:
+    def _locked(self, run: Run) -> Iterator[None]:
         run.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(run.folder / "lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            print(f"{title}: waiting for another command that is on this run", flush=True)
+            print(f"{run.title}: waiting for another command that is on this run", flush=True)
             patience = -1 if self.deadline == math.inf else max(self.deadline - time.time(), 0)
             try:
                 lock.acquire(timeout=patience)
@@ -130,17 +199,19 @@ class Runner:
             model.normalise_by(*self.dataset.colours)
         return self.hardware.place(model)
 
-    def _crops_for(self, arm: Arm) -> Crops:
+    def _batches(self, run: Run) -> Batches:
+        arm = run.arm
         if arm.views not in self._crops:
             self._crops.clear()
             for image in self.dataset.split("test"):
                 image.pixels()  # A broken test image should stop the run now, not after training.
             self._crops[arm.views] = Crops(self.dataset, arm.views)
-        return self._crops[arm.views]
+        return Batches(self._crops[arm.views], arm, run.seed, len(self.dataset.classes))
 
-    def _test(
-        self, run: Run, model: Detector, batches: Batches, progress: Progress, commit: str | None
-    ) -> Record:
+    def _test(self, run: Run, commit: str | None) -> Record:
+        """In this process alone, however many trained, so that each image counts once."""
+        model = self._first_model(run)
+        progress = checkpoint.load(run.checkpoint, model)
         images, started = self.dataset.split("test"), time.perf_counter()
         sizes, predictor = probes.sizes(model), self._predictor(model, run.arm)
         found = list(predictor.many(image.pixels() for image in images))
@@ -157,7 +228,8 @@ class Runner:
             code=run.code,
             commit=commit,
             versions=provenance.versions(),
-            hardware=self.hardware.describe(),
+            hardware=self.hardware.describe()
+            | {"processes": self.hardware.processes, "batch_pieces": progress.pieces},
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds={"train": round(progress.seconds, 1), "test": round(test_seconds, 1)},
             scores=scores | sizes,
@@ -166,7 +238,7 @@ class Runner:
             context={},
         )
         for name in run.arm.testing.measures:
-            MEASURES[name](Tested(record, self.dataset, batches, predictor, found))
+            MEASURES[name](Tested(record, self.dataset, self._batches(run), predictor, found))
         return record
 
 
