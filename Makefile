@@ -37,7 +37,7 @@ help:
 	@echo 'make report          rebuild the pages in results/ from their records'
 	@echo 'make bench           measure speed beside the peers: DATA=DIR [PARTS="name ..."] [SEEDS="0 1 2"]'
 	@echo 'make gpu-check       on a GPU: run the CUDA tests, time a training step, and record both'
-	@echo 'make lab             open the notebooks in JupyterLab'
+	@echo 'make lab             open JupyterLab on a two-minute tour'
 	@echo 'make test            lint, check types, and run the tests and notebooks'
 	@echo 'make setup           only install; every other target does this when it must'
 
@@ -75,7 +75,7 @@ gpu-check: $(READY)
 	@$(BIN)/python -m benchmarks --parts "gpu_tests gpu_step"
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/tour.ipynb
 
 # Most tests keep only one core busy, so two files run at once.
 test: $(READY)

@@ -17,13 +17,8 @@ lazy from jupyter_client.manager import AsyncKernelManager
 from rsrepro import errors
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.files import replacing
-from rsrepro.settings import Settings, project_path
+from rsrepro.settings import NOTEBOOKS, Settings, project_path
 
-_PACKAGE = Path(__file__).parent
-# A wheel carries the notebooks inside the package, and a checkout has them beside it.
-NOTEBOOKS = (
-    _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
-)
 TARGETS = {
     "table1": "table1_ships_comparison.ipynb",
     "table2": "table2_cars_and_planes_comparison.ipynb",

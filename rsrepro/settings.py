@@ -13,6 +13,11 @@ from rsrepro.errors import InputError
 SCALES = ("smoke", "laptop", "paper")
 DEVICES = ("auto", "cpu", "cuda")
 CLUSTERS = ("local", "slurm")
+_PACKAGE = Path(__file__).parent
+# A wheel carries the notebooks inside the package, and a checkout has them beside it.
+NOTEBOOKS = (
+    _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
+)
 _PAPERMILL_CELL = "# Parameters\n"
 
 

@@ -22,7 +22,7 @@ def rng():
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of real data sets that docs/development.md describes."""
+    """The folder of real data sets that docs/testing.md describes."""
     folder = Path(os.environ.get("RSREPRO_TEST_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("needs real data sets: name their folder in RSREPRO_TEST_DATA")

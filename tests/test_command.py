@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import zipfile
 from dataclasses import fields
 
@@ -24,8 +23,9 @@ from rsrepro.notebook import TARGETS, find
 from rsrepro.papers import TABLES
 from rsrepro.settings import Settings
 
-SMOKE = ["run", "table3", "--scale", "smoke", "--arms", "baseline", "--device", "cpu"]
-REPORT = "results/table3/bars-smoke"
+# The ladder's baseline is Table 3's, in ten steps.
+SMOKE = ["run", "ladder", "--scale", "smoke", "--arms", "baseline", "--device", "cpu"]
+REPORT = "results/ladder/bars-smoke"
 
 
 def record_in(folder):
@@ -52,7 +52,7 @@ def finished(bars, tmp_path_factory):
     options = [f"DATA={bars}", f"RESULTS={folder}/results", f"RUNS={folder}/runs", "DEVICE=cpu"]
     environment = [f"BIN={os.path.dirname(sys.executable)!r}", "READY="]  # noqa: PTH120
     done = subprocess.run(
-        ["make", "table3", "SCALE=smoke", "ARMS=baseline", *options, *environment],
+        ["make", "ladder", "SCALE=smoke", "ARMS=baseline", *options, *environment],
         cwd=ROOT,
         env=os.environ | {"JUPYTER_PATH": str(folder)},
         capture_output=True,
@@ -69,7 +69,15 @@ def test_make_prints_progress_the_table_and_the_reports_path(finished):
     assert f"Report: {folder / REPORT / 'README.md'}" in done.stdout
     assert (folder / REPORT / "private/detections.jpg").exists()
     (executed,) = (folder / "runs").rglob("*.ipynb")
-    assert executed.read_text().count('"image/png"') >= 7
+    assert executed.read_text().count('"image/png"') >= 3
+
+
+def test_make_all_goes_on_after_a_target_that_fails(tmp_path):
+    (tmp_path / "rsrepro").write_text('#!/bin/sh\necho "$2"\ntest "$2" != table2\n')
+    (tmp_path / "rsrepro").chmod(0o755)
+    command = ["make", "all", f"BIN={tmp_path}", "READY="]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and set(done.stdout.split()) >= set(TARGETS)
 
 
 def test_a_record_holds_no_absolute_path(finished):
@@ -82,7 +90,7 @@ def test_a_finished_run_is_reused_and_packed_without_jupyter(finished, bars):
     done = subprocess.run(command, cwd=finished[0], capture_output=True, text=True)
     assert "reusing" in done.stdout, done.stderr
     packed = zipfile.ZipFile(finished[0] / "all.zip")
-    assert json.loads(packed.read("table3/bars-smoke/baseline-seed0.json")) == record_in(
+    assert json.loads(packed.read("ladder/bars-smoke/baseline-seed0.json")) == record_in(
         finished[0]
     )
 
@@ -91,12 +99,12 @@ def test_a_killed_table_resumes_even_with_two_commands_at_once(finished, bars, t
     # A published record must not spare the training, either.
     shutil.copytree(finished[0] / "results", tmp_path / "results")
     arguments = [*SMOKE, "--data", bars, "--direct"]
-    eager = python_with("from rsrepro.training import loop\nloop.CHECKPOINT_SECONDS = 0.5")
-    killed = subprocess.Popen([*eager, *arguments], cwd=tmp_path)
-    while killed.poll() is None and not list(tmp_path.rglob("checkpoint.safetensors")):
-        time.sleep(0.01)
-    killed.kill()
-    assert killed.wait() == -signal.SIGKILL
+    doomed = python_with(
+        "import os\nfrom rsrepro.training import checkpoint, loop\n"
+        "loop.CHECKPOINT_SECONDS, save = 0, checkpoint.save\n"
+        "checkpoint.save = lambda *given: (save(*given), os.kill(os.getpid(), 9))"
+    )
+    assert subprocess.run([*doomed, *arguments], cwd=tmp_path).returncode == -signal.SIGKILL
 
     options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
     both = [subprocess.Popen([*COMMAND, *arguments], **options) for _ in range(2)]
@@ -127,8 +135,11 @@ def test_the_time_limit_stops_a_table_cleanly(command, bars, tmp_path, capsys):
     assert list(tmp_path.rglob("checkpoint.safetensors"))
 
 
+@pytest.mark.slow
 def test_ssdd_scores_above_zero_at_smoke_scale(real_data, tmp_path):
-    done = rsrepro(*SMOKE, "--data", real_data / "ssdd", "--direct", cwd=tmp_path)
+    done = rsrepro(
+        "run", "table3", *SMOKE[2:], "--data", real_data / "ssdd", "--direct", cwd=tmp_path
+    )
     assert done.returncode == 0, done.stderr
     record = json.loads((tmp_path / "results/table3/ssdd-smoke/baseline-seed0.json").read_text())
     assert record["scores"]["ap50"] > 0

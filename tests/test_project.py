@@ -1,14 +1,17 @@
 import ast
 import shutil
+from dataclasses import make_dataclass
 
 import pytest
 from conftest import ROOT
+from helpers import write_ssdd
 
 from benchmarks import page as speed_page
 from rsrepro.data.tiles import tiles
+from rsrepro.notebook import run_directly
 from rsrepro.papers import TABLES
 from rsrepro.report import publish
-from rsrepro.settings import SCALES
+from rsrepro.settings import NOTEBOOKS, SCALES
 
 TIERS = [
     {"errors", "files", "settings"},
@@ -45,6 +48,13 @@ def test_a_papers_arms_are_tested_on_inputs_of_their_training_size(target):
             assert {tuple(tile.extent) for tile in tiles(*extent, views)} == {(views.size,) * 2}
 
 
+def test_the_tour_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = make_dataclass("Given", ["data", "minutes"])(str(write_ssdd(tmp_path / "bars")), 0.1)
+    run_directly(NOTEBOOKS / "tour.ipynb", given)
+    assert len(list(tmp_path.glob("runs/tour/*/weights.safetensors"))) == 1
+
+
 def test_the_speed_page_follows_from_its_measurements():
     assert speed_page.PAGE.read_text("utf-8") == speed_page.text(), "run `make bench PARTS=page`"
 
@@ -55,6 +65,6 @@ def test_the_published_pages_follow_from_the_published_records(tmp_path, monkeyp
     monkeypatch.setattr("rsrepro.report.style.save", lambda *_: None)
     publish.rebuild(copy)
     for page in copy.rglob("*"):
-        if page.suffix in (".md", ".csv", ".html"):
+        if page.suffix in (".md", ".csv", ".html", ".tex"):
             published = ROOT / "results" / page.relative_to(copy)
             assert page.read_bytes() == published.read_bytes(), f"run `make report`: {published}"

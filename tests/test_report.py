@@ -41,7 +41,9 @@ def test_the_results_folder(folder, tmp_path):
     text = (folder / "README.md").read_text(encoding="utf-8")
     assert "| baseline | 3 | 71.00 ± 1.00 |" in text
     assert "`make table3 DATA=FOLDER SCALE=laptop`" in text
-    for page in [folder / "README.md", tmp_path / "README.md", tmp_path / "index.html"]:
+    assert "| ssdd, laptop | indicative | 1 | 0 | 1 | 6 |" in (tmp_path / "README.md").read_text()
+    assert "baseline & 3 & 71.00 ± 1.00 &" in (folder / "tables.tex").read_text(encoding="utf-8")
+    for page in [*tmp_path.rglob("README.md"), *tmp_path.rglob("index.html")]:
         links = re.findall(r'(?:\]\(|src="|href=")([^)"]+)', page.read_text(encoding="utf-8"))
         assert links
         assert all((page.parent / unquote(link)).exists() for link in links)
@@ -115,10 +117,33 @@ def test_a_users_names_stay_text(tmp_path):
     record = replace(record, data=record.data | {"name": name})
     publish.add_record(tmp_path / "table3" / f"{name}-laptop", record, CONTEXT)
     publish.rebuild(tmp_path)
-    site = (tmp_path / "index.html").read_text(encoding="utf-8")
+    site = "".join(page.read_text(encoding="utf-8") for page in tmp_path.rglob("index.html"))
     assert "<td>=1+1 &lt;b&gt;|[x](y), whole</td>" in site
     assert "<b>" not in site
     assert pd.read_csv(tmp_path / "claims.csv")["dataset"][0] == f"'{name}"
+
+
+def test_a_users_names_run_no_command_in_latex(tmp_path):
+    record, folder = made_up_record("base_line", 0, 80), tmp_path / "table3/any"
+    record = replace(record, data=record.data | {"name": r"\input{x} 5%"})
+    publish.add_record(folder, record, CONTEXT)
+    text = pages.latex(Report.load(folder))
+    assert r"\textbackslash{}input\{x\} 5\%" in text and r"base\_line &" in text
+
+
+def test_records_copied_from_another_machine_merge_but_their_times_do_not(tmp_path):
+    here, there = tmp_path / "sk-yolov3/any", tmp_path / "there/sk-yolov3/any"
+    for seed in range(3):
+        for arm, fps in [("baseline", 30), ("sk_weighted", 15 if seed else 900)]:
+            record = made_up_record(arm, seed, 70)
+            name = "a fast card" if fps == 900 else "a processor"
+            scores, hardware = record.scores | {"fps": fps}, record.hardware | {"name": name}
+            record = replace(record, scores=scores, hardware=hardware)
+            publish.add_record(there if fps == 900 else here, record, CONTEXT)
+    shutil.copytree(there, here, dirs_exist_ok=True)
+    found = {finding.claim.metric: finding for finding in reversed(Report.load(here).findings)}
+    assert len(found["ap50"].by_seed) == 3
+    assert found["fps"].by_seed == pytest.approx((0.5, 0.5))
 
 
 @pytest.mark.parametrize(("text", "message"), [("{", "not a run"), ('{"format": 99}', "newer")])

@@ -1,6 +1,6 @@
 """CenterNet on Hourglass-104, with depthwise-separable convolutions and CBAM (Wei et al.).
 
-docs/dsconv_cbam.md gives our reading wherever our copy of the paper is silent.
+notebooks/errata.ipynb gives our reading wherever our copy of the paper is silent.
 """
 
 import math

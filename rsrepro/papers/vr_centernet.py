@@ -1,6 +1,6 @@
 """VR-CenterNet: "Improved remote sensing rotated object detection based on CenterNet".
 
-docs/vr_centernet.md gives our reading wherever the paper is silent or in error.
+notebooks/errata.ipynb gives our reading wherever the paper is silent or in error.
 """
 
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """What the two YOLOv3 papers share: a baseline at each scale, and its rivals.
 
-docs/yolov3.md gives our reading wherever the papers are silent or in error.
+notebooks/errata.ipynb gives our reading wherever the papers are silent or in error.
 """
 
 import math

@@ -1,5 +1,6 @@
 """The figures of every table. The first line of each docstring is its caption on the page."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,43 +10,49 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsrepro.papers.claims import Difference
 from rsrepro.report.report import Report
 from rsrepro.report.style import PALETTE, arm_colours, panels
+from rsrepro.report.verdicts import Finding
 
 _THRESHOLDS = {"ap50": "IoU above 0.5", "ap75": "IoU above 0.75"}
 
 
 def differences(report: Report) -> Figure:
     """Each claimed difference: ours for each seed and as a 95% interval, beside the quoted one."""
-    findings = [
-        finding
-        for finding in report.findings
-        if isinstance(finding.claim, Difference)
-        and finding.claim.metric.startswith("ap")
-        and finding.by_seed
-    ]
+    findings = [finding for finding in report.findings if finding.is_in_ap and finding.by_seed]
     with panels(1, size=(8.4, 1.3 + 0.5 * len(findings))) as (figure, (axes,)):
-        axes.axvline(0, color="0.4", linewidth=1)
-        for row, found in enumerate(findings):
-            rows = np.full(len(found.by_seed), row + 0.2)
-            axes.plot(found.by_seed, rows, "|", color="0.3", label="one seed")
-            if found.low is not None:
-                span = found.low, found.high
-                axes.plot(span, [row, row], color=PALETTE[0], linewidth=2.5, label="95% interval")
-            if found.measured is not None:
-                axes.plot(found.measured, row, "o", color=PALETTE[0], label="measured")
-            if found.printed is not None:
-                axes.plot(found.printed, row, "D", color=PALETTE[3], label="quoted")
-        axes.set_yticks(range(len(findings)), [finding.claim.text for finding in findings])
-        axes.set(ylim=(max(len(findings), 1) - 0.4, -0.5), xlabel="difference (points of AP)")
-        handles, labels = axes.get_legend_handles_labels()
-        unique = dict(zip(labels, handles, strict=True))
-        if unique:
-            figure.legend(
-                unique.values(), unique, loc="outside upper right", ncols=4, frameon=False
-            )
+        for row, finding in enumerate(findings):
+            draw_finding(axes, row, finding)
+        label_findings(axes, findings)
+        axes.set_xlabel("difference (points of AP)")
+        key_once(figure)
     return figure
+
+
+def draw_finding(
+    axes: Axes, row: int, finding: Finding, place: Callable[[Any], Any] = lambda value: value
+) -> None:
+    """`place` takes its values to the axis."""
+    seeds = np.array(finding.by_seed)
+    axes.plot(place(seeds), np.full(len(seeds), row + 0.25), "|", color="0.3", label="one seed")
+    if finding.low is not None:
+        span = place(np.array([finding.low, finding.high]))
+        axes.plot(span, [row, row], color=PALETTE[0], linewidth=2.5, label="95% interval")
+    if finding.printed is not None:
+        axes.plot(place(finding.printed), row, "D", color=PALETTE[3], label="quoted")
+    axes.plot(place(finding.measured), row, "o", color=PALETTE[0], label="measured")
+
+
+def label_findings(axes: Axes, findings: Sequence[Finding]) -> None:
+    axes.axvline(0, color="0.4", linewidth=1)
+    axes.set_yticks(range(len(findings)), [finding.claim.text for finding in findings])
+    axes.set_ylim(max(len(findings), 1) - 0.4, -0.5)
+
+
+def key_once(figure: Figure) -> None:
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    if shown := [line for label, line in lines.items() if not str(label).startswith("_")]:
+        figure.legend(handles=shown, loc="outside upper right", ncols=4, frameon=False)
 
 
 def loss_curves(report: Report) -> Figure:

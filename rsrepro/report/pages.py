@@ -1,5 +1,6 @@
 """A report's words: Markdown for GitHub and the site, and plain text for a terminal."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,10 +12,26 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from rsrepro.report import comparisons, figures, illustrations, measure_figures, tables, tile_tables
+from rsrepro.papers import TABLES
+from rsrepro.report import (
+    comparisons,
+    figures,
+    illustrations,
+    measure_figures,
+    overview,
+    tables,
+    tile_tables,
+)
 from rsrepro.report.report import Report
+from rsrepro.settings import NOTEBOOKS
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
+# pandas escapes cells but no caption, and leaves Greek letters and a leading bracket to fail.
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f'{{\\char"{ord(mark):X}}}' for mark in "[~^"}
+    | {"\\": r"\textbackslash{}", "β": r"$\beta$", "\n": " "}
+)
 
 _FIGURES = figures, measure_figures, comparisons
 _TABLES = tables, tile_tables, comparisons
@@ -54,6 +71,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "table": _markdown_table,
     "caption": _caption,
+    "markdown": _Markdown,
     "url": lambda path: _Markdown(quote(path)),
 }
 _TEMPLATES.globals["tables"] = tables
@@ -131,15 +149,16 @@ def summary(report: Report) -> str:
     )
 
 
-def report_page(report: Report, base: str = "") -> str:
-    """`base` is the way from the page to the report's folder."""
+def report_page(report: Report, index: str = "README.md") -> str:
+    """`index` is the name of a folder's own page, in the kind that this will be read as."""
     return _TEMPLATES.get_template("report.md").render(
         report=report,
-        base=base,
+        index=index,
         standing=standing(report),
+        minutes=sum(r.seconds["train"] + r.seconds["test"] for r in report.records) / 60,
         figures=figures_of(report),
         illustrations=illustrations_of(report),
-        more_tables=[_named(name, _TABLES) for name in report.table.tables],
+        more_tables=_more_tables(report),
         pictures={
             name: caption
             for name, caption in _PICTURES.items()
@@ -148,14 +167,50 @@ def report_page(report: Report, base: str = "") -> str:
     )
 
 
-def overview_page(reports: dict[str, Report], page: str) -> str:
-    """`reports` are keyed by their folders, and `page` is a link's ending within each."""
-    return _TEMPLATES.get_template("overview.md").render(reports=reports, page=page)
+def _more_tables(report: Report) -> list[Callable[[Report], pd.DataFrame]]:
+    return [_named(name, _TABLES) for name in report.table.tables]
 
 
-def site(reports: dict[str, Report]) -> str:
-    """The overview and every report, as one page that works offline."""
-    pages = [report_page(report, f"{folder}/") for folder, report in reports.items()]
-    markdown = "\n---\n\n".join([overview_page(reports, ""), *pages])
-    body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
-    return _TEMPLATES.get_template("site.html").render(body=_Markdown(body))
+def overview_page(reports: dict[str, Report], index: str = "README.md") -> str:
+    """`reports` are keyed by their folders."""
+    judged = {report.table.target for report in reports.values() if report.standing != "demo"}
+    return _TEMPLATES.get_template("overview.md").render(
+        reports=reports,
+        index=index,
+        errata=Path(index).with_stem("errata"),
+        has_figure=bool(overview.of_papers(reports.values())),
+        counts=overview.verdict_counts,
+        unjudged=[table for target, table in TABLES.items() if target not in judged],
+    )
+
+
+def errata_page() -> str:
+    """The notebook of that name."""
+    parts = []
+    for cell in json.loads((NOTEBOOKS / "errata.ipynb").read_bytes())["cells"]:
+        text = "".join(cell["source"])
+        parts.append(f"```python\n{text}\n```" if cell["cell_type"] == "code" else text)
+    return "\n\n".join(parts) + "\n"
+
+
+def as_html(markdown: str) -> str:
+    """A page that needs no script and no network."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    heading = markdown.splitlines()[0].removeprefix("# ")
+    title, body = _Markdown(parser.renderInline(heading)), _Markdown(parser.render(markdown))
+    return _TEMPLATES.get_template("site.html").render(title=title, body=body)
+
+
+def latex(report: Report) -> str:
+    """The scores, the claims and the table's own further tables, for the package booktabs."""
+    where = f"{report.table.title}, on {report.data['name']} at {report.scale} scale"
+    parts = []
+    for table in (tables.scores, tables.claims, *_more_tables(report)):
+        frame = table(report).map(_for_latex).rename(columns=_for_latex)
+        caption = _for_latex(f"{where} ({report.standing}). {_caption(table)}")
+        parts.append(frame.to_latex(index=False, caption=caption, escape=False))
+    return "\n".join(parts)
+
+
+def _for_latex(value: Any) -> str:
+    return str(value).translate(_LATEX)

@@ -25,6 +25,14 @@ def spread_of(images: Sequence[LabelledImage], count: int = 3) -> list[LabelledI
     return [ranked[place] for place in places]
 
 
+def labelled(images: Sequence[LabelledImage], line_width: float = 1) -> Figure:
+    """Images in a row, each with its true boxes."""
+    with panels(len(images), size=(4.2, 4.2)) as (figure, axes):
+        for panel, image in zip(axes, images, strict=True):
+            _draw(panel, image, f"{image.name}: {len(image.classes)} objects", line_width)
+    return figure
+
+
 def side_by_side(
     images: Sequence[LabelledImage], found: Mapping[str, Sequence[Detections]]
 ) -> Figure:
@@ -33,14 +41,10 @@ def side_by_side(
         for row, (image, row_axes) in enumerate(
             zip(images, axes.reshape(len(images), -1), strict=True)
         ):
-            pixels = image.pixels()
             for panel, (arm, detections) in zip(row_axes, found.items(), strict=True):
                 confident = detections[row][detections[row].scores >= MIN_SCORE]
-                panel.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
-                _outline(panel, image.corners, _TRUE)
+                _draw(panel, image, f"{arm}, {image.name}")
                 _outline(panel, confident.corners, _FOUND)
-                panel.set_title(f"{arm}, {image.name}")
-                panel.axis("off")
         key = [Line2D([], [], color=colour) for colour in (_TRUE, _FOUND)]
         names = ["truth", f"detections scoring {MIN_SCORE} or more"]
         figure.legend(key, names, loc="outside lower center", ncols=2, frameon=False)
@@ -71,15 +75,17 @@ def tiling(scene: LabelledImage, tiles: Sequence[LabelledImage]) -> Figure:
         [[*t.tile.origin, *t.tile.origin + t.extent] for t in tiles if isinstance(t, TileImage)]
     )
     crowded = max(tiles, key=lambda tile: len(tile.classes))
-    with panels(2, size=(4.2, 4.2)) as (figure, axes):
-        for panel, image in zip(axes, (scene, crowded), strict=True):
-            pixels = image.pixels()
-            panel.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
-            _outline(panel, image.corners, _TRUE, width=0.6)
-            panel.set_title(f"{image.name}: {len(image.classes)} objects")
-            panel.axis("off")
-        _outline(axes[0], from_bounds(windows), _FOUND)
+    figure = labelled([scene, crowded], line_width=0.6)
+    _outline(figure.axes[0], from_bounds(windows), _FOUND)
     return figure
+
+
+def _draw(axes: Axes, image: LabelledImage, title: str, line_width: float = 1) -> None:
+    pixels = image.pixels()
+    axes.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
+    _outline(axes, image.corners, _TRUE, line_width)
+    axes.set_title(title)
+    axes.axis("off")
 
 
 def _outline(axes: Axes, corners: np.ndarray, colour: str, width: float = 1) -> None:

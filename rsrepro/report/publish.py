@@ -1,9 +1,10 @@
 """Writing the results folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from rsrepro.errors import InputError
 from rsrepro.files import inert, write_text
-from rsrepro.report import pages, style
+from rsrepro.report import overview, pages, style
 from rsrepro.report.report import Report, record_files
 from rsrepro.training.record import Record
 
@@ -45,11 +46,15 @@ def rebuild(results: Path, only: Path | None = None) -> list[Report]:
         loaded = sorted(map(Report.load, folders), key=lambda report: report.standing == "demo")
         reports = {report.folder.relative_to(results).as_posix(): report for report in loaded}
         for report in loaded:
-            if only in (None, report.folder):
+            # Records that were copied in have no page yet, and the overview links to it.
+            if only in (None, report.folder) or not (report.folder / "index.html").exists():
                 _write_report(report)
         _write_csv(results / "claims.csv", _claims(reports))
-        write_text(results / "README.md", pages.overview_page(reports, "README.md"))
-        write_text(results / "index.html", pages.site(reports))
+        if judged := overview.of_papers(loaded):
+            style.save(overview.every_claim(judged), results / "claims.png")
+        _write_pages(results, partial(pages.overview_page, reports))
+        write_text(results / "errata.md", pages.errata_page())
+        write_text(results / "errata.html", pages.as_html(pages.errata_page()))
     return loaded
 
 
@@ -66,7 +71,14 @@ def _write_report(report: Report) -> None:
     for illustration in pages.illustrations_of(report):
         style.save(illustration(), report.folder / f"{illustration.__name__}.png")
     _write_csv(report.folder / "runs.csv", report.runs())
-    write_text(report.folder / "README.md", pages.report_page(report))
+    write_text(report.folder / "tables.tex", pages.latex(report))
+    _write_pages(report.folder, partial(pages.report_page, report))
+
+
+def _write_pages(folder: Path, page: Callable[[str], str]) -> None:
+    """One for GitHub and one for a browser, each linking to its own kind."""
+    write_text(folder / "README.md", page("README.md"))
+    write_text(folder / "index.html", pages.as_html(page("index.html")))
 
 
 def _claims(reports: dict[str, Report]) -> pd.DataFrame:

@@ -119,11 +119,12 @@ def costs(report: Report) -> pd.DataFrame:
 
 
 def claims(report: Report) -> pd.DataFrame:
-    frame = pd.DataFrame(map(_claim_row, report.findings))
+    """Each claim, with a 95% interval over seeds and test images."""
+    frame = pd.DataFrame(map(claim_row, report.findings))
     return frame if report.table.printed else frame.drop(columns=["quoted", "quoted inside"])
 
 
-def _claim_row(finding: Finding) -> dict[str, str]:
+def claim_row(finding: Finding) -> dict[str, str]:
     claim = finding.claim
     style = "+.2f" if isinstance(claim, Difference | Tie) else ".2f"
     unit = "×" if isinstance(claim, Ratio) else ""

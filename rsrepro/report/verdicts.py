@@ -33,6 +33,11 @@ class Finding:
         return None if isinstance(self.claim, Tie) else self.claim.printed
 
     @property
+    def is_in_ap(self) -> bool:
+        """Whether it is a difference in points of AP."""
+        return isinstance(self.claim, Difference | Tie) and self.claim.metric.startswith("ap")
+
+    @property
     def printed_inside(self) -> bool | None:
         if self.printed is None or self.low is None or self.high is None:
             return None
