@@ -41,7 +41,8 @@ def test_the_results_folder(folder, tmp_path):
     text = (folder / "README.md").read_text(encoding="utf-8")
     assert "| baseline | 3 | 71.00 ± 1.00 |" in text
     assert "`make table3 DATA=FOLDER SCALE=laptop`" in text
-    assert "| ssdd, laptop | indicative | 1 | 0 | 1 | 6 |" in (tmp_path / "README.md").read_text()
+    overview = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "ssdd, laptop scale | 1 supported, 1 inconclusive, 6 with no verdict |" in overview
     assert "baseline & 3 & 71.00 ± 1.00 &" in (folder / "tables.tex").read_text(encoding="utf-8")
     for page in [*tmp_path.rglob("README.md"), *tmp_path.rglob("index.html")]:
         links = re.findall(r'(?:\]\(|src="|href=")([^)"]+)', page.read_text(encoding="utf-8"))

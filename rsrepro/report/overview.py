@@ -1,5 +1,6 @@
 """What the front page shows of all reports together."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, get_args
 
@@ -17,9 +18,10 @@ from rsrepro.report.verdicts import Finding, Verdict
 _ROW_INCHES, _PANEL_INCHES = 0.27, 1.0
 
 
-def verdict_counts(report: Report) -> list[int]:
-    verdicts = [finding.verdict for finding in report.findings]
-    return [verdicts.count(verdict) for verdict in get_args(Verdict)]
+def verdict_counts(report: Report) -> str:
+    counts = Counter(finding.verdict for finding in report.findings)
+    said = ", ".join(f"{counts[one]} {one}" for one in get_args(Verdict) if counts[one])
+    return said.replace("no verdict", "with no verdict")
 
 
 def of_papers(reports: Iterable[Report]) -> list[Report]:

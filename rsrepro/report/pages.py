@@ -71,7 +71,6 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "table": _markdown_table,
     "caption": _caption,
-    "markdown": _Markdown,
     "url": lambda path: _Markdown(quote(path)),
 }
 _TEMPLATES.globals["tables"] = tables
@@ -179,17 +178,20 @@ def overview_page(reports: dict[str, Report], index: str = "README.md") -> str:
         index=index,
         errata=Path(index).with_stem("errata"),
         has_figure=bool(overview.of_papers(reports.values())),
-        counts=overview.verdict_counts,
+        verdict_counts=overview.verdict_counts,
         unjudged=[table for target, table in TABLES.items() if target not in judged],
     )
 
 
 def errata_page() -> str:
-    """The notebook of that name."""
+    """The notebook of that name, without its imports."""
     parts = []
     for cell in json.loads((NOTEBOOKS / "errata.ipynb").read_bytes())["cells"]:
         text = "".join(cell["source"])
-        parts.append(f"```python\n{text}\n```" if cell["cell_type"] == "code" else text)
+        if cell["cell_type"] == "markdown":
+            parts.append(text)
+        elif not text.startswith("from "):
+            parts.append(f"```python\n{text}\n```")
     return "\n\n".join(parts) + "\n"
 
 

@@ -137,13 +137,13 @@ def claim_row(finding: Finding) -> dict[str, str]:
         remark = f"could have shown {finding.detectable:.2f}{unit}"
     return {
         "claim": claim.text,
+        "verdict": f"{finding.verdict} ({remark})" if remark else finding.verdict,
         "quoted": shown(finding.printed),
         "measured": shown(finding.measured),
         "95% interval": "–"
         if finding.low is None
         else f"{shown(finding.low)} to {shown(finding.high)}",
         "quoted inside": {True: "yes", False: "no", None: "–"}[finding.printed_inside],
-        "verdict": f"{finding.verdict} ({remark})" if remark else finding.verdict,
     }
 
 
