@@ -1,6 +1,7 @@
 """The published pages, as a browser shows them."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -47,7 +48,9 @@ def test_the_pages_are_whole_offline_and_fit_a_phone(tmp_path):
     pages = sorted(site.rglob("*.html"))
     frames = "".join(f'<iframe width={PHONE} src="{page.as_uri()}"></iframe>' for page in pages)
     (tmp_path / "all.html").write_text(FRAMES % frames)
-    options = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    options = ["--headless", "--allow-file-access-from-files", "--dump-dom", "--no-first-run"]
+    options += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    options += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium does not start as root without it.
     options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
     done = subprocess.run(
         ["chromium", *options, (tmp_path / "all.html").as_uri()], capture_output=True, text=True

@@ -68,7 +68,7 @@ class Testing:
     min_score: float = 0.02
     nms_iou: float = 0.2
     difficult: Difficult = "ignore"
-    measures: tuple[Measure, ...] = ()  # What else to record. See `measures.py`.
+    measures: tuple[Measure, ...] = ()  # What else to record. See `measures/`.
     most_boxes: int | None = None  # For an image. Only a paper that has such a cap sets one.
 
     def __post_init__(self) -> None:

@@ -46,7 +46,7 @@ class Hardware:
             generation, cores = torch.cuda.get_device_capability()[0], os.process_cpu_count() or 1
             half = torch.bfloat16 if generation >= 8 else torch.float16
             precision = half if generation >= 7 else torch.float32  # Older cards are slow in fp16.
-            loaders = min(max(cores // cards - 1, 1), _MOST_LOADERS)
+            loaders = min(max(cores // gpus - 1, 1), _MOST_LOADERS)
             return cls(torch.device("cuda"), precision, gpus, loaders=loaders)
         _keep_freed_memory()
         # Emulated bf16 is slower than fp32.

@@ -2,13 +2,14 @@
 
 import math
 import os
+import shlex
 import shutil
+import sys
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,21 +37,16 @@ class Job:
 
     work: Work
     runner: Runner
-    settings: Settings
+    device: str
+    gpus: int
     code: str
-    cards: str | None
 
     def __call__(self) -> Any:
         """Returns an error that users can read, since submitit would keep only its traceback."""
-        if self.cards is not None:
-            os.environ["CUDA_VISIBLE_DEVICES"] = self.cards
         try:
             if provenance.code_fingerprint() != self.code:
                 raise InputError("rsrepro's source was edited while jobs waited. Run this again.")
-            # A job that was given no GPU by mistake must not train on a CPU for weeks.
-            needs_gpu = self.settings.cluster == "slurm" and self.settings.device == "auto"
-            device = "cuda" if needs_gpu else self.settings.device
-            hardware = Hardware.choose(device, self.settings.gpus)
+            hardware = Hardware.choose(self.device, self.gpus)
             return self.work(replace(self.runner, hardware=hardware))
         except (InputError, OutOfTimeError, OSError) as error:
             return error
@@ -80,7 +76,6 @@ def places(settings: Settings, hardware: Hardware, jobs: int) -> list[str | None
         return [None] * jobs
     if not (settings.cluster and hardware.on_gpu):
         return [None]
-    # submitit would count from card 0, even where this user was given others.
     given = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     cards = [given[i] if given[0] else str(i) for i in range(torch.cuda.device_count())]
     starts = range(0, len(cards) - settings.gpus + 1, settings.gpus)
@@ -92,7 +87,10 @@ def _as_jobs(
 ) -> Iterator[tuple[str, Any]]:
     (runner.folder / "jobs").mkdir(parents=True, exist_ok=True)
     logs = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M-"), dir=runner.folder / "jobs")
-    executor, code = _executor(Path(logs), settings), provenance.code_fingerprint()
+    # Never "auto": a job that was given no GPU by mistake must not train on a CPU for weeks.
+    on_slurm_gpus = settings.cluster == "slurm" and settings.device != "cpu"
+    device = "cuda" if on_slurm_gpus else runner.hardware.device.type
+    where = replace(runner), device, settings.gpus, provenance.code_fingerprint()
     waiting, free = deque(works), places(settings, runner.hardware, len(works))
     running: dict[str, tuple[Any, str | None]] = {}
     out_of_time = False
@@ -100,7 +98,10 @@ def _as_jobs(
         while waiting or running:
             while waiting and free:
                 title, cards = waiting.popleft(), free.pop(0)
-                job = _submit(executor, Job(works[title], replace(runner), settings, code, cards))
+                executor = (
+                    _slurm(logs, settings) if settings.cluster == "slurm" else _local(logs, cards)
+                )
+                job = _submit(executor, Job(works[title], *where))
                 running[title] = job, cards
                 print(f"{title}: job {job.job_id}, with its log in {job.paths.stdout}", flush=True)
             for title in [title for title, (job, _) in running.items() if job.done()]:
@@ -121,28 +122,35 @@ def _as_jobs(
         raise OutOfTimeError
 
 
-def _executor(folder: Path, settings: Settings) -> Any:
-    if settings.cluster == "local":
-        local = submitit.LocalExecutor(folder, max_pickle_size_gb=math.inf)
-        local.update_parameters(timeout_min=_LOCAL_MINUTES, stderr_to_stdout=True)
-        return local
+def _local(folder: str, cards: str | None) -> Any:
+    # submitit would count from card 0, even where this user was given others.
+    python = shlex.join(["env", f"CUDA_VISIBLE_DEVICES={cards or ''}", sys.executable])
+    local = submitit.LocalExecutor(folder, max_pickle_size_gb=math.inf, python=python)
+    local.update_parameters(timeout_min=_LOCAL_MINUTES, stderr_to_stdout=True)
+    return local
+
+
+def _slurm(folder: str, settings: Settings) -> Any:
     if not shutil.which("sbatch"):
         raise InputError("CLUSTER is slurm, and there is no sbatch here. Try CLUSTER=local.")
-    wanted: dict[str, Any] = {
-        "cpus_per_task": _CORES_A_GPU * settings.gpus,
-        "mem": f"{_GIGABYTES_A_GPU * settings.gpus}G",
-        "requeue": True,
-    }
-    if settings.device != "cpu" and not any(name.startswith("gpus") for name in settings.slurm):
+    # sbatch has several ways to ask for each of these, and refuses two at once.
+    wanted: dict[str, Any] = {"requeue": True}
+    asked = {name.split("_")[0] for name in settings.slurm}
+    if "cpus" not in asked:
+        wanted["cpus_per_task"] = _CORES_A_GPU * settings.gpus
+    if "mem" not in asked:
+        wanted["mem"] = f"{_GIGABYTES_A_GPU * settings.gpus}G"
+    if "gpus" not in asked and settings.device != "cpu":
         wanted["gres"] = f"gpu:{settings.gpus}"
     wanted |= settings.slurm
+    cores = wanted.get("cpus_per_task")  # srun does not inherit this.
     slurm = submitit.SlurmExecutor(folder, _MOST_REQUEUES, max_pickle_size_gb=math.inf)
     slurm.update_parameters(
         job_name="rsrepro",
         time=_SLURM_MINUTES,
         stderr_to_stdout=True,
         additional_parameters=wanted,
-        srun_args=[f"--cpus-per-task={wanted['cpus_per_task']}"],  # It does not inherit this.
+        srun_args=[f"--cpus-per-task={cores}"] if cores else [],
     )
     return slurm
 

@@ -17,7 +17,7 @@ from rsrepro.training.batches import Batches
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.step import Stepper, make_optimiser
 
-LEAST_PIECE = 2  # BatchNorm on a pooled map needs two inputs.
+_LEAST_PIECE = 2  # BatchNorm on a pooled map needs two inputs.
 _PIXELS_THAT_FIT = 2**19  # A smaller batch is not worth measuring.
 _BYTES_A_PARAMETER = 20  # Itself, its gradient, two moments, and a copy to share or to save.
 _BEYOND_SAVED = 1.5  # The backward pass holds gradients of the saved maps, and work space.
@@ -27,7 +27,7 @@ _TIMED_STEPS, _TIMED_SECONDS = 3, 5
 def passes_needed(arm: Arm, dataset: Dataset, hardware: Hardware) -> int:
     """In how many pieces each process must take its share of a batch, to fit its memory."""
     share = math.ceil(arm.schedule.batch / hardware.processes)
-    if share < 2 * LEAST_PIECE or arm.pixels_a_step < _PIXELS_THAT_FIT:
+    if most_passes(arm, hardware) < 2 or arm.pixels_a_step < _PIXELS_THAT_FIT:
         return 1
     crowded = max(dataset.split("train"), key=lambda image: len(image.classes))
     crops = Crops(replace(dataset, splits={"train": [crowded]}), arm.views)
@@ -49,10 +49,13 @@ def passes_needed(arm: Arm, dataset: Dataset, hardware: Hardware) -> int:
         return sum(saved.values())
 
     # The difference leaves out the weights, which are saved too.
-    an_input = _BEYOND_SAVED * (bytes_saved(LEAST_PIECE + 1) - bytes_saved(LEAST_PIECE))
+    an_input = _BEYOND_SAVED * (bytes_saved(_LEAST_PIECE + 1) - bytes_saved(_LEAST_PIECE))
     room = hardware.spare_bytes - _BYTES_A_PARAMETER * sum(p.numel() for p in model.parameters())
-    most = arm.schedule.batch // hardware.processes // LEAST_PIECE
-    return min(math.ceil(share / max(room // an_input, 1)), most)
+    return min(math.ceil(share / max(room // an_input, 1)), most_passes(arm, hardware))
+
+
+def most_passes(arm: Arm, hardware: Hardware) -> int:
+    return arm.schedule.batch // hardware.processes // _LEAST_PIECE
 
 
 def seconds_a_step(model: Detector, batches: Batches, hardware: Hardware) -> float:

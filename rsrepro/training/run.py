@@ -3,7 +3,7 @@
 import math
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -104,7 +104,7 @@ class Runner:
             for leftover in run.folder.glob(".*"):  # From a write that was killed.
                 leftover.unlink()
             commit = provenance.commit()
-            self._train_within_memory(run)
+            self._within_memory(self._train, run)
             self._test(run, commit).save(run.record)
         return Record.load(run.record)
 
@@ -113,13 +113,8 @@ class Runner:
 
         Returns each arm's seconds a step, its bytes of weights, and the pieces of its batch.
         """
-        facts = {}
-        for run in {run.arm.name: run for run in reversed(runs)}.values():
-            hardware, model = self._fitted(run.arm), self._first_model(run)
-            seconds = rehearsal.seconds_a_step(model, self._batches(run), hardware)
-            size = sum(tensor.nbytes for tensor in model.state_dict().values())
-            facts[run.arm.name] = seconds, size, hardware.pieces
-        return facts
+        firsts = {run.arm.name: run for run in reversed(runs)}  # The first run's crops are kept.
+        return {name: self._within_memory(self._rehearse, run) for name, run in firsts.items()}
 
     def predictor(self, run: Run) -> Predictor:
         """A finished run's."""
@@ -134,7 +129,7 @@ class Runner:
     def _fitted(self, arm: Arm) -> Hardware:
         """The hardware, with the batch cut to fit it."""
         hardware, batch = self.hardware, arm.schedule.batch
-        too_small = batch < hardware.processes * rehearsal.LEAST_PIECE
+        too_small = not rehearsal.most_passes(arm, hardware)
         if hardware.processes > 1 and (too_small or arm.schedule.seconds):
             raise InputError(
                 f"{arm.name}: GPUs share a run only with two inputs each, and a schedule in steps. "
@@ -152,16 +147,15 @@ class Runner:
             self._passes[key] = rehearsal.passes_needed(arm, self.dataset, self.hardware)
         return self._passes[key]
 
-    def _train_within_memory(self, run: Run) -> None:
-        """A card that others use too may hold less than it should."""
+    def _within_memory[Result](
+        self, attempt: Callable[[Run, Hardware], Result], run: Run
+    ) -> Result:
+        """Try again in smaller pieces, since a card that others use holds less than it should."""
         hardware = self._fitted(run.arm)
-        most_passes = run.arm.schedule.batch // hardware.processes // rehearsal.LEAST_PIECE
+        most_passes = rehearsal.most_passes(run.arm, hardware)
         while True:
             try:
-                if hardware.processes == 1:
-                    return self._train(run, hardware)
-                torch.cuda.empty_cache()
-                return parallel.together(partial(replace(self)._train, run, hardware), hardware)
+                return attempt(run, hardware)
             except torch.OutOfMemoryError:
                 if hardware.passes >= most_passes:
                     raise RunFailedError(
@@ -171,8 +165,18 @@ class Runner:
                 hardware = replace(hardware, passes=min(2 * hardware.passes, most_passes))
                 print(f"{run.title}: out of memory, so going on in {hardware.pieces} pieces")
 
+    def _rehearse(self, run: Run, hardware: Hardware) -> tuple[float, int, int]:
+        model = self._first_model(run)
+        seconds = rehearsal.seconds_a_step(model, self._batches(run), hardware)
+        return seconds, sum(one.nbytes for one in model.state_dict().values()), hardware.pieces
+
     def _train(self, run: Run, hardware: Hardware) -> None:
-        train(self._first_model(run), self._batches(run), hardware, run.checkpoint, self.deadline)
+        if hardware.processes > 1 and not torch.distributed.is_initialized():
+            torch.cuda.empty_cache()
+            parallel.together(partial(replace(self)._train, run, hardware), hardware)
+        else:
+            model, batches = self._first_model(run), self._batches(run)
+            train(model, batches, hardware, run.checkpoint, self.deadline)
 
     @contextmanager
     def _locked(self, run: Run) -> Iterator[None]:
