@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,7 +70,7 @@ def outcomes(
             yield title, error
 
 
-def places(settings: Settings, hardware: Hardware, jobs: int) -> list[str | None]:
+def places(settings: Settings, hardware: Hardware, jobs: int) -> Sequence[str | None]:
     """One entry for each job that can run at once: its cards, where we are to choose them."""
     if settings.cluster == "slurm":
         return [None] * jobs
@@ -91,7 +91,7 @@ def _as_jobs(
     on_slurm_gpus = settings.cluster == "slurm" and settings.device != "cpu"
     device = "cuda" if on_slurm_gpus else runner.hardware.device.type
     where = replace(runner), device, settings.gpus, provenance.code_fingerprint()
-    waiting, free = deque(works), places(settings, runner.hardware, len(works))
+    waiting, free = deque(works), list(places(settings, runner.hardware, len(works)))
     running: dict[str, tuple[Any, str | None]] = {}
     out_of_time = False
     try:

@@ -55,7 +55,7 @@ class Stepper:
         """Leave the whole batch's gradients. A piece weighs what its losses are a mean over."""
         device, counts = self.hardware.device, [self.model.count(*piece) for piece in pieces]
         total = self._summed(torch.full((), float(sum(counts)), device=device)).clamp(min=1)
-        shares = []
+        shares: list[Tensor] = []
         for (images, targets), count in zip(pieces, counts, strict=True):
             targets = {name: value.to(device, non_blocking=True) for name, value in targets.items()}
             is_last = len(shares) == len(pieces) - 1
