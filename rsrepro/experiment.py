@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -28,7 +29,7 @@ from rsrepro.training.arm import Arm
 from rsrepro.training.forecast import forecast
 from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
-from rsrepro.training.probes import activation
+from rsrepro.training.probes import activation, at_full_size
 from rsrepro.training.provenance import differences
 from rsrepro.training.run import Run, Runner
 
@@ -44,6 +45,10 @@ def _own_hardware(settings: Settings) -> Hardware:
             "to a cluster with CLUSTER=slurm, or give DEVICE=cpu to train for weeks."
         )
     return hardware
+
+
+def _with_whole_backbone(detector: Any) -> Any:
+    return replace(detector, backbone=at_full_size(detector.backbone))
 
 
 class Experiment:
@@ -63,6 +68,10 @@ class Experiment:
         self.baseline = table.recipe(settings.scale, self.dataset)
         if settings.weights:
             self.baseline = replace(self.baseline, pretrained=not from_scratch)
+        if weights:  # They fit no narrowed backbone.
+            self.baseline = replace(
+                self.baseline, detector=_with_whole_backbone(self.baseline.detector)
+            )
         is_demo = self.dataset.generated or settings.scale == "smoke"
         self.seeds: list[int] = settings.seeds or ([0] if is_demo else [0, 1, 2])
 

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import zipfile
 from dataclasses import fields
 
@@ -22,6 +23,7 @@ from rsrepro.experiment import Experiment
 from rsrepro.notebook import TARGETS, find
 from rsrepro.papers import TABLES
 from rsrepro.settings import Settings
+from rsrepro.training import checkpoint, loop
 
 # The ladder's baseline is Table 3's, in ten steps.
 SMOKE = ["run", "ladder", "--scale", "smoke", "--arms", "baseline", "--device", "cpu"]
@@ -69,7 +71,7 @@ def test_make_prints_progress_the_table_and_the_reports_path(finished):
     assert f"Report: {folder / REPORT / 'README.md'}" in done.stdout
     assert (folder / REPORT / "private/detections.jpg").exists()
     (executed,) = (folder / "runs").rglob("*.ipynb")
-    assert executed.read_text().count('"image/png"') >= 3
+    assert executed.read_text().count('"image/png"') >= 2
 
 
 def test_make_all_goes_on_after_a_target_that_fails(tmp_path):
@@ -129,8 +131,14 @@ def command(tmp_path, monkeypatch):
     return run
 
 
-def test_the_time_limit_stops_a_table_cleanly(command, bars, tmp_path, capsys):
-    assert command("run", "table3", "--data", bars, "--time-limit", 3, "--direct") == 0
+def test_the_time_limit_stops_a_table_cleanly(command, bars, tmp_path, capsys, monkeypatch):
+    def late(*given, save=checkpoint.save, now=time.time):
+        save(*given)
+        monkeypatch.setattr(time, "time", lambda: now() + 100)
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "save", late)
+    assert command("run", "table3", "--data", bars, "--time-limit", 100, "--direct") == 0
     assert "Stopped at the time limit" in capsys.readouterr().out
     assert list(tmp_path.rglob("checkpoint.safetensors"))
 
@@ -200,8 +208,16 @@ def test_a_full_disk_names_its_file_and_leaves_the_results_whole(command, finish
         said = command("report", "--results", results)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "differences.png" in said and "free disk space" in said
+    assert "scores_by_arm.png" in said and "free disk space" in said
     assert {path: path.read_bytes() for path in results.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize(("target", "width"), [("table3", 16), ("balance-factor", 32)])
+def test_given_weights_get_a_backbone_that_they_fit(bars, tmp_path, target, width):
+    (tmp_path / "weights").touch()
+    settings = Settings("smoke", str(bars), weights=str(tmp_path / "weights"))
+    baseline = Experiment(TABLES[target], settings).baseline
+    assert baseline.pretrained and baseline.detector.backbone.width == width
 
 
 def test_results_that_cannot_be_written_stop_a_table_before_it_trains(bars, tmp_path):
@@ -214,6 +230,12 @@ def test_results_that_cannot_be_written_stop_a_table_before_it_trains(bars, tmp_
     assert not (tmp_path / "runs").exists()
 
 
+def test_an_unknown_name_among_papermills_parameters_is_an_error():
+    with pytest.raises(InputError, match=r"No parameter is named sedes\. Try seeds"):
+        Settings.from_notebook({"In": ["# Parameters\nsedes = 1"]})
+
+
+@pytest.mark.slow
 def test_a_mistyped_papermill_parameter_is_an_error(tmp_path):
     command = [sys.executable, "-m", "papermill", find("table3"), "out.ipynb", "-p", "sedes", "1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

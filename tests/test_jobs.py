@@ -61,14 +61,17 @@ def test_a_run_that_diverges_loses_no_other_and_is_named_until_it_is_made(experi
     assert not table.run(replace(BASELINE, name="ws"), BASELINE).failed
 
 
-def test_local_jobs_of_two_processes_each_of_which_one_fails(experiment):
-    table = experiment(cluster="local", gpus=2)
-    crash = replace(BASELINE, name="crash", schedule=replace(BASELINE.schedule, batch=2))
-    with pytest.raises(RunFailedError, match=r"crash, seed 0: .*fewer GPUS"):
-        table.run(BASELINE, crash)
+@pytest.mark.slow
+def test_a_local_job_that_crashes_loses_no_other(experiment):
+    table = experiment(cluster="local")
+    with pytest.raises(RunFailedError, match="crash, seed 0: its job failed"):
+        table.run(arm_whose_loss("crash", lambda: 1 / 0), BASELINE)
     report = Report.load(table.folder)
-    (record,) = report.records
-    assert report.failed == ["crash, seed 0"]
+    assert (report.arms, report.failed) == (["baseline"], ["crash, seed 0"])
+
+
+def test_a_local_job_whose_run_two_processes_share(experiment):
+    (record,) = experiment(cluster="local", gpus=2).run(BASELINE).records
     assert (record.hardware["processes"], record.batch_pieces) == (2, 2)
     assert sum(record.curves["ap_by_aspect"]["objects"]) == 2 * 4, "each image is scored once"
 

@@ -173,7 +173,7 @@ def test_fp16_skips_a_step_that_overflows_and_keeps_its_scale(bars, tmp_path, de
 
 
 def own_detectors(dataset):
-    whole = CenterNet(VectorCode("slender"), DLAs("sa", "gc_sal"))
+    whole = CenterNet(VectorCode("slender"), DLAs("sa", "gc_sal", width=4))
     hourglass = CenterNet(SizeCode(), Hourglass104(width=4, separable=True, attention=True))
     selective = replace(YOLO.detector, backbone=Darknet53(2, selective=True, groups=2))
     arms = [replace(SMALL, detector=one) for one in (whole, hourglass, selective)]
@@ -188,7 +188,7 @@ def test_a_step_reads_no_value_back(bars):
         with FakeTensorMode(allow_non_fake_inputs=True) as fake:
             targets = {name: fake.from_tensor(one) for name, one in targets.items()}
             total = sum(model(fake.from_tensor(images), targets).values())
-            assert len(torch.autograd.grad(total, list(model.parameters()))) > 50
+            torch.autograd.grad(total, list(model.parameters()))  # DDP needs every one in use.
             with pytest.raises(RuntimeError, match="_local_scalar_dense"):
                 total.item()
 

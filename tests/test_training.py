@@ -13,6 +13,7 @@ from rsrepro.data.readers.layouts import read_dataset
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.models.centernet import CenterNet
+from rsrepro.models.dla import DLAs
 from rsrepro.models.vector_code import VectorCode
 from rsrepro.training import provenance
 from rsrepro.training.arm import Arm, Schedule
@@ -21,7 +22,7 @@ from rsrepro.training.run import Runner
 
 TINY = Arm(
     "tiny",
-    CenterNet(VectorCode(), head_width=16),
+    CenterNet(VectorCode(), DLAs(width=4), head_width=16),
     Views(32, zoom=0.6, near_objects=0.8),
     Schedule(steps=6, batch=4, learning_rate=2e-3, weight_decay=1e-4, warmup_steps=2),
 )
@@ -55,7 +56,7 @@ def same(first, second):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_an_easy_task_is_learnt(bars, tmp_path, device):
     runner = Runner(bars, tmp_path, Hardware.choose(device))
-    arm = replace(TINY, schedule=replace(TINY.schedule, steps=200, batch=8))
+    arm = replace(TINY, schedule=replace(TINY.schedule, steps=250, batch=8, learning_rate=8e-3))
     assert runner.complete(runner.plan(arm, 0)).scores["ap50"] > 70
 
 
@@ -185,6 +186,7 @@ def test_pretrained_weights_reach_the_backbone(runner, tmp_path):
     runner.weights_file = tmp_path / "dla34.safetensors"
     save_file(state, runner.weights_file)
     still = replace(TINY.schedule, steps=1, learning_rate=1e-9)
-    trained = weights_after(runner, replace(TINY, pretrained=True, schedule=still))
+    whole = CenterNet(VectorCode(), head_width=16)
+    trained = weights_after(runner, replace(TINY, detector=whole, pretrained=True, schedule=still))
     name = "level4.tree2.tree2.conv2.weight"
     assert torch.allclose(trained[f"model/backbone.{name}"], state[name], atol=1e-6)

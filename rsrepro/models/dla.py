@@ -19,18 +19,18 @@ _LEVELS = ("base_layer", "level0", "level1", "level2", "level3", "level4")
 @dataclass(frozen=True)
 class DLAs:
     """`activation` is that of the basic blocks. The output passes a residual convolution for each
-    of `dilations`, which the paper only proposes, and then the `context` block.
+    of `dilations`, which the paper only proposes, and then the `context` block. `width` is the
+    first level's channels, and all others are in proportion.
     """
 
     activation: Literal["relu", "sa", "sa_as_printed"] = "relu"
     context: Literal["gc", "gc_sal"] | None = None
     dilations: tuple[int, ...] = ()
+    width: int = 16
 
     imagenet_weights: ClassVar[str] = "dla34.in1k"
     deepest_stride: ClassVar[int] = 16
     stride: ClassVar[int] = 4
-    channels: ClassVar[int] = 64
-    deepest_channels: ClassVar[int] = 256
     stacks: ClassVar[int] = 1
     folds_batch_norms: ClassVar[bool] = False
 
@@ -43,24 +43,33 @@ class DLAs:
             raise InputError(f'context is {self.context!r}. Give "gc", "gc_sal" or None.')
 
     @property
+    def channels(self) -> int:
+        return 4 * self.width
+
+    @property
+    def deepest_channels(self) -> int:
+        return 16 * self.width
+
+    @property
     def normalises_pooled_maps(self) -> bool:
         return self.activation != "relu" or self.context == "gc_sal"
 
     def build(self) -> tuple[LastThreeMaps, nn.Module]:
-        decoder = AggregatingDecoder()
+        decoder = AggregatingDecoder(self.channels)
         for index, dilation in enumerate(self.dilations):
             decoder.refine.add_module(f"dilated{index}", Dilated(self.channels, dilation))
         if self.context:
             block = gc if self.context == "gc" else gc_sal
             decoder.refine.add_module(self.context, block(self.channels))
-        return DLAsLevels(self.activation), decoder
+        return DLAsLevels(self.activation, self.width), decoder
 
 
 class DLAsLevels(LastThreeMaps):
-    """(B, 3, H, W) → maps of 64, 128 and 256 channels at strides 4, 8 and 16."""
+    """(B, 3, H, W) → maps at strides 4, 8 and 16, with 64, 128 and 256 channels at full width."""
 
-    def __init__(self, activation: str = "relu") -> None:
-        dla34 = timm.create_model("dla34")
+    def __init__(self, activation: str = "relu", width: int = DLAs.width) -> None:
+        # The last level is dropped, so it is built with one channel and not 512.
+        dla34 = timm.create_model("dla34", channels=[*(width * 2**i for i in range(5)), 1])
         super().__init__({name: dla34.get_submodule(name) for name in _LEVELS})
         for name, block in list(self.named_modules()):
             if isinstance(block, timm.models.dla.DlaBasic):
@@ -113,19 +122,20 @@ class Aggregation(nn.Module):
 
 
 class AggregatingDecoder(nn.Module):
-    """Three levels → 64 channels at stride 4.
+    """Three levels → the finest one's `channels` at stride 4.
 
     The paper gives no details. This is the tree of Objects as Points (Zhou et al., 2019) over
     three levels, with plain convolutions and fixed bilinear enlargement.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.deep_into_middle = Aggregation(256, 128)
-        self.middle_into_fine = Aggregation(128, 64)
-        self.merged_into_fine = Aggregation(128, 64)
-        self.merged_into_output = Aggregation(128, 64)
-        self.deep_into_output = Aggregation(256, 64)
+        fine, middle, deep = channels, 2 * channels, 4 * channels
+        self.deep_into_middle = Aggregation(deep, middle)
+        self.middle_into_fine = Aggregation(middle, fine)
+        self.merged_into_fine = Aggregation(middle, fine)
+        self.merged_into_output = Aggregation(middle, fine)
+        self.deep_into_output = Aggregation(deep, fine)
         self.refine = nn.Sequential()
 
     def forward(self, levels: list[Tensor]) -> Tensor:
