@@ -11,7 +11,8 @@ _MOST_ROUNDS = 100  # A mean does not minimise this distance, so the rounds need
 
 def shape_iou(sides: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """(N, 2), (K, 2) widths and heights → (N, K): the IoU of boxes that share their centre."""
-    widths, heights = (np.minimum(sides[:, None, i], anchors[:, i]) for i in (0, 1))
+    pairs = zip(sides.T, anchors.T, strict=True)
+    widths, heights = (np.minimum.outer(own, theirs) for own, theirs in pairs)
     overlap = widths * heights
     return overlap / (sides.prod(axis=1)[:, None] + anchors.prod(axis=1) - overlap)
 
@@ -60,5 +61,6 @@ def _spread_out(sides: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     for _ in range(count):
         odds = distance**2 + 1e-12
         chosen.append(rng.choice(sides, p=odds / odds.sum()))
-        distance = np.minimum(distance, 1 - shape_iou(sides, chosen[-1][None])[:, 0])
+        likeness = shape_iou(sides, chosen[-1][None])[:, 0]
+        distance = np.minimum(distance, 1 - likeness)
     return np.array(chosen)

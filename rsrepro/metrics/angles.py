@@ -28,7 +28,8 @@ class AngleErrors:
         for matches in classes:
             hits, _ = matches.outcomes(_FOUND_IOU)
             found = to_rectangles(matches.corners[hits])
-            true = to_rectangles(matches.true_corners[matches.nearest[hits]])
+            objects = matches.nearest[hits]
+            true = to_rectangles(matches.true_corners[objects])
             long = true[:, 2] >= _LEAST_ASPECT * true[:, 3]
             angles, apart = np.degrees([true[long, 4], (found - true)[long, 4]])
             parts.append((matches.image[hits][long], angles, np.abs((apart + 90) % 180 - 90)))

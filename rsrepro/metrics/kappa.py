@@ -41,7 +41,8 @@ class Confusion:
         true_labels = np.concatenate([image.labels(classes) for image in images])
         hits, false_alarms = matches.outcomes(iou)
         truth, counted = np.full(len(found), len(classes)), hits | false_alarms
-        truth[hits] = true_labels[matches.nearest[hits]]
+        objects = matches.nearest[hits]
+        truth[hits] = true_labels[objects]
         return cls(
             (len(images), len(classes) + 1, len(classes) + 1),
             (matches.true_image[matches.true_counted], true_labels[matches.true_counted]),
@@ -52,7 +53,9 @@ class Confusion:
     def matrices(self, min_score: float = MIN_SCORE) -> np.ndarray:
         """(images, true, found) counts. Matching goes best first, so one serves every score."""
         counts = np.zeros(self.shape, dtype=np.int64)
-        np.add.at(counts, tuple(part[self.scores >= min_score] for part in self.found), 1)
+        confident = self.scores >= min_score
+        places = tuple(part[confident] for part in self.found)
+        np.add.at(counts, places, 1)
         np.add.at(counts, (*self.objects, -1), 1)
         counts[:, :-1, -1] -= counts[:, :-1, :-1].sum(axis=2)  # What is left was missed.
         return counts

@@ -36,7 +36,9 @@ class Matches:
         matched = np.flatnonzero(self.iou > threshold)
         false_alarms = self.counted.copy()
         false_alarms[matched] = False
-        matched = matched[self.true_counted[self.nearest[matched]]]
+        objects = self.nearest[matched]
+        is_counted = self.true_counted[objects]
+        matched = matched[is_counted]
         hits = np.zeros_like(false_alarms)
         hits[matched[np.unique(self.nearest[matched], return_index=True)[1]]] = True
         false_alarms[matched] = ~hits[matched]

@@ -21,7 +21,8 @@ class SizeCode:
 
     def encode(self, rectangles: np.ndarray) -> np.ndarray:
         edges = bounds(to_corners(rectangles))
-        return np.hstack([rectangles[:, :2], edges[:, 2:] - edges[:, :2]])
+        centres, sides = rectangles[:, :2], edges[:, 2:] - edges[:, :2]
+        return np.hstack([centres, sides])
 
     def losses(self, outputs: dict[str, Tensor], codes: Tensor) -> dict[str, Tensor]:
         count = max(len(codes), 1)

@@ -87,7 +87,8 @@ def cost_of_errors() -> Figure:
         return np.hstack([iou_with(column, codes[:, column] + e) for e in (error, -error)])
 
     flipped = iou_with(4, 1 - codes[:, 4])
-    off_axis = np.degrees(np.arctan2(codes[:, 3], codes[:, 2])).reshape(flipped.shape)
+    u, v = codes[:, 2], codes[:, 3]
+    off_axis = np.degrees(np.arctan2(v, u)).reshape(flipped.shape)
     near_axis = np.minimum(off_axis, 90 - off_axis) < 5
     curves = {
         "xc or yc off by 2 px": either_way(0, 2),
