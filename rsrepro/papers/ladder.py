@@ -13,11 +13,11 @@ _RUNGS = {
     "light": "A lighter network",
     "log_code": "The log box code",
     "ellipse": "An elliptical heatmap",
-    "spread": "Boxes at nine points",
+    "spread": "Learning boxes at nine points",
     "pyramid": "A pyramid of mosaics",
-    "turned": "Freely turned crops",
+    "turned": "Turning crops freely",
     "muon": "Muon",
-    "shared": "Weights shared between turns",
+    "shared": "Sharing weights between turns",
     "imagenet": "Twice the width, from ImageNet",
 }
 _CHANGES = [

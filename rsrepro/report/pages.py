@@ -103,6 +103,8 @@ def standing(report: Report) -> list[str]:
         )
     elif report.standing == "demo":
         said = "The smoke scale judges nothing: it only shows that the code runs."
+    elif not report.table.printed:
+        said = "This table is our own, and its verdicts hold for this data and schedule."
     elif report.standing == "indicative":
         said = (
             "These runs depart from the paper in data or settings, so a verdict holds for this "
