@@ -1,7 +1,6 @@
 """What a table will cost, said before it starts."""
 
 import shutil
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +16,8 @@ _WHILE_TRAINING = 5  # With two moments, twice over while it is replaced, less t
 def forecast(runs: Sequence[Run], runner: Runner, settings: Settings) -> None:
     """Rehearse the unfinished runs where they will train, and stop now if they cannot finish."""
     left = [run for run in runs if not run.is_finished]
-    if not left or runner.deadline - time.time() < _LEAST_SECONDS:
+    has_begun = any(run.checkpoint.exists() for run in runs)
+    if not left or (settings.time_limit and (has_begun or settings.time_limit < _LEAST_SECONDS)):
         return
     works = {"Checking the data and timing a few steps": partial(Runner.rehearse, runs=left)}
     if not settings.cluster:
@@ -33,7 +33,7 @@ def forecast(runs: Sequence[Run], runner: Runner, settings: Settings) -> None:
     needed = sum(sizes) + _WHILE_TRAINING * max(sizes) * at_once
     print(
         f"Runs to make: {len(left)} of {len(runs)}. Their training will take about "
-        + (f"{total / 3600:.1f} hours" if total > 5400 else f"{total / 60:.0f} minutes")
+        + (f"{total / 3600:,.0f} hours" if total > 7200 else f"{total / 60:.0f} minutes")
         + (f", shared among up to {at_once} jobs," if at_once > 1 else "")
         + f" and {needed / 1e9:.1f} GB of disk.",
         flush=True,

@@ -70,10 +70,10 @@ class Hardware:
 
     @property
     def spare_bytes(self) -> float:
-        """What one process may use to train. The CPU's memory also holds the images."""
+        """What one process may plan to use. A CPU's allocator takes about half as much again."""
         if self.on_gpu:
             return 0.85 * torch.cuda.get_device_properties().total_memory
-        return 0.5 * psutil.virtual_memory().total / self.processes
+        return psutil.virtual_memory().total / 3 / self.processes
 
     def place[Model: torch.nn.Module](self, model: Model) -> Model:
         return model.to(memory_format=torch.channels_last).to(self.device)

@@ -62,11 +62,15 @@ def seconds_a_step(model: Detector, batches: Batches, hardware: Hardware) -> flo
     """From a few steps on one piece of a batch, without compiling, after one to warm up."""
     schedule, alone = batches.arm.schedule, replace(hardware, processes=1, compiles=False)
     take_step = Stepper(model, make_optimiser(model, schedule), alone)
-    edges, times = [0, math.ceil(schedule.batch / hardware.pieces)], [math.inf]
+    piece = inputs = math.ceil(schedule.batch / hardware.pieces)
+    if not hardware.on_gpu:  # A few large inputs keep a CPU busy, and more only take longer.
+        fitting = _PIXELS_THAT_FIT * schedule.batch // batches.arm.pixels_a_step
+        inputs = min(piece, max(fitting, _LEAST_PIECE))
+    times = []
     end = time.perf_counter() + _TIMED_SECONDS
     for step in range(1 + _TIMED_STEPS):
         started = time.perf_counter()
-        pieces = batches.pieces(step, edges)
+        pieces = batches.pieces(step, [0, inputs])
         made = time.perf_counter()
         take_step(pieces, schedule.rate(0))
         torch.get_device_module(hardware.device).synchronize()
@@ -75,4 +79,4 @@ def seconds_a_step(model: Detector, batches: Batches, hardware: Hardware) -> flo
         times.append(max(making / loaders, stepping) if loaders else making + stepping)
         if step and time.perf_counter() > end:
             break
-    return hardware.passes * min(times)
+    return hardware.passes * min(times) * piece / inputs
