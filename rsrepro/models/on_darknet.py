@@ -53,13 +53,25 @@ class DarknetDetector(Detector):
         return self.eval()
 
 
-def above(min_score: float, boxes: Tensor, scores: Tensor) -> Detections:
-    """One image's (N, classes) scores, with (N, 4) boxes, (N, classes, 4), or (N, 5) tilted."""
-    rows, labels = (scores > min_score).nonzero(as_tuple=True)
+def above(
+    min_score: float, boxes: Tensor, scores: Tensor, counts: Sequence[int] = ()
+) -> list[Detections]:
+    """(B, N, classes) scores, with (B, N, 4) boxes, (B, N, classes, 4), or (B, N, 5) tilted.
+
+    With each image's `counts`, the first two axes are one. A batch leaves the device at once.
+    """
+    if not counts:
+        counts = [scores.shape[1]] * len(scores)
+        boxes, scores = boxes.flatten(0, 1), scores.flatten(0, 1)
+    places = (scores > min_score).nonzero()
+    rows, labels = places.unbind(dim=1)
     chosen = boxes[rows] if boxes.ndim == 2 else boxes[rows, labels]
     values, kept = (x.cpu().double().numpy() for x in (chosen, scores[rows, labels]))
     corners = from_bounds(values) if values.shape[1] == 4 else to_corners(values)
-    return Detections(corners, kept, labels.cpu().numpy())
+    found_rows, found_labels = places.cpu().numpy().T
+    ends = np.searchsorted(found_rows, np.cumsum(counts[:-1]))
+    parts = (np.split(values, ends) for values in (corners, kept, found_labels))
+    return [Detections(*one) for one in zip(*parts, strict=True)]
 
 
 def matched_objects(

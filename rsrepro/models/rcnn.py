@@ -145,6 +145,5 @@ class TwoStageDetector(PyramidDetector):
             proposals, _ = self.rpn(listed, maps)
             logits, offsets = self.second_outputs(listed, maps, proposals)
         counts = [len(regions) for regions in proposals]
-        outputs = self.decode(offsets, proposals), logits.softmax(dim=1)[:, 1:]
-        parts = (values.split(counts) for values in outputs)
-        return [above(min_score, *one) for one in zip(*parts, strict=True)]
+        scores = logits.softmax(dim=1)[:, 1:]
+        return above(min_score, self.decode(offsets, proposals), scores, counts)

@@ -62,5 +62,4 @@ class RetinaNetDetector(PyramidDetector):
 
     def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
         logits, offsets, anchors = self._outputs(images)
-        found = zip(tilted.decode(offsets, anchors), logits.sigmoid(), strict=True)
-        return [above(min_score, *one) for one in found]
+        return above(min_score, tilted.decode(offsets, anchors), logits.sigmoid())

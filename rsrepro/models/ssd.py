@@ -64,4 +64,4 @@ class SSDDetector(DarknetDetector):
             outputs["bbox_regression"].flatten(0, 1), defaults.repeat(len(images), 1)
         ).unflatten(0, (len(images), -1))
         scores = outputs["cls_logits"].softmax(dim=2)[..., 1:]
-        return [above(min_score, *one) for one in zip(boxes, scores, strict=True)]
+        return above(min_score, boxes, scores)

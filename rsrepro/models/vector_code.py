@@ -33,7 +33,8 @@ class VectorCode:
     def losses(self, outputs: dict[str, Tensor], codes: Tensor) -> dict[str, Tensor]:
         uv, s, rho = codes[:, 2:4], codes[:, 4], codes[:, 5]
         ws = slender_weight(rho) if self.ws == "slender" else self.ws
-        offset = offset_loss(outputs["offset"].sigmoid(), codes[:, [0, 1, 5]])
+        # Indexing by a list would copy it to the GPU, and wait for that.
+        offset = offset_loss(outputs["offset"].sigmoid(), torch.column_stack([codes[:, :2], rho]))
         direction = direction_loss(outputs["direction"][:, 0], s, uv)
         return {
             "offset": self.offset_weight * offset,

@@ -187,4 +187,4 @@ class YOLODetector(DarknetDetector):
     def detect(self, images: Tensor, min_score: float, halvings: int = 0) -> list[Detections]:
         _, boxes, confidence, classes = self.predictions(images)
         scores = confidence.sigmoid()[..., None] * classes.sigmoid()
-        return [above(min_score, *one) for one in zip(boxes, scores, strict=True)]
+        return above(min_score, boxes, scores)

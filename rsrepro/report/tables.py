@@ -184,8 +184,7 @@ def runs(records: Sequence[Record]) -> pd.DataFrame:
             "AP50": f"{record.scores['ap50']:.2f}" + ("" if record.learnt else " (failed)"),
             "AP75": f"{record.scores['ap75']:.2f}",
             "training": f"{record.seconds['train']:.0f} s",
-            "hardware": record.machine
-            + (f", batches in {record.batch_pieces} pieces" if record.batch_pieces > 1 else ""),
+            "hardware": _hardware(record),
             "torch": record.versions["torch"],
             "commit": record.commit or "–",
             "training code": record.code,
@@ -193,6 +192,12 @@ def runs(records: Sequence[Record]) -> pd.DataFrame:
         }
         for record in records
     )
+
+
+def _hardware(record: Record) -> str:
+    pieces = f", batches in {record.batch_pieces} pieces" if record.batch_pieces > 1 else ""
+    note = f" ({record.hardware['note']})" if "note" in record.hardware else ""
+    return record.machine + pieces + note
 
 
 def _spread(values: list[float]) -> str:
