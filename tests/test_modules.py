@@ -150,9 +150,9 @@ def test_settings_that_cannot_train_are_refused():
         DLAs(context="GC")
 
 
-def test_every_row_has_ws_and_the_papers_network_at_every_scale():
+def test_every_row_has_ws_and_the_papers_network_above_smoke_scale():
     dataset = vr_centernet_modules.TABLE4.generate(4, 2)
-    for scale in ("smoke", "laptop", "paper"):
+    for scale in ("laptop", "paper"):
         assert vr_centernet_modules.recipe(scale, dataset).detector == CenterNet(
             VectorCode("slender")
         )

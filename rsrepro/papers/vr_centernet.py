@@ -38,10 +38,12 @@ LAPTOP = replace(
     pretrained=False,
 )
 
+# Table 3's notebook checks that its baseline finds something, and has seconds to do so.
 SMOKE = replace(
     LAPTOP,
+    detector=CenterNet(VectorCode(), DLAs(width=4), head_width=32),
     views=replace(LAPTOP.views, size=48, near_objects=1.0, near_clutter=0.0),
-    schedule=replace(LAPTOP.schedule, steps=250, batch=12, learning_rate=2e-3, warmup_steps=20),
+    schedule=Schedule(250, 12, 1.6e-2, 0.05, warmup_steps=20, optimiser="muon"),
 )
 
 _SCALES = {"paper": PAPER, "laptop": LAPTOP, "smoke": SMOKE}
@@ -67,23 +69,13 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
     return replace(arm, views=replace(arm.views, zoom=zoom))
 
 
-def _learning_at_smoke_scale(scale: str, dataset: Dataset) -> Arm:
-    """Table 3's notebook checks that its baseline finds something, and has seconds to do so."""
-    arm = recipe(scale, dataset)
-    if scale != "smoke":
-        return arm
-    narrow = CenterNet(VectorCode(), DLAs(width=4), head_width=32)
-    schedule = replace(arm.schedule, optimiser="muon", learning_rate=1.6e-2)
-    return replace(arm, detector=narrow, schedule=schedule)
-
-
 TABLE3 = Table(
     target="table3",
     title="VR-CenterNet, Table 3: weighting slender objects",
     source="Improved remote sensing rotated object detection based on CenterNet",
     datasets=("hrsc2016", "ssdd"),
     generate=harbour_dataset,
-    recipe=_learning_at_smoke_scale,
+    recipe=recipe,
     paper_recipe=lambda _: PAPER,
     printed={"baseline": {"ap50": 82.39, "ap75": 35.34}, "ws": {"ap50": 84.86, "ap75": 45.12}},
     claims=(

@@ -10,7 +10,7 @@ from rsrepro.papers import vr_centernet
 from rsrepro.papers.claims import Count, Difference, Score
 from rsrepro.training.arm import Arm, Testing
 
-# Every row has Ws, and at every scale the paper's whole network, so that its size can be judged.
+# Every row has Ws, and above smoke scale the paper's whole network, so that its size is judged.
 PAPER = replace(
     vr_centernet.PAPER,
     detector=CenterNet(VectorCode(ws="slender")),
@@ -28,9 +28,11 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
     arm = vr_centernet.shortened(arm, _GENERATED_STEPS if dataset.generated else None)
     if scale == "laptop":  # Chosen for the baseline on a validation part of UCAS-AOD.
         arm = replace(arm, schedule=replace(arm.schedule, optimiser="muon", learning_rate=8e-3))
+    detector = PAPER.detector
     if scale == "smoke":
         arm = replace(arm, views=replace(arm.views, tile_overlap=0))
-    return replace(arm, detector=PAPER.detector, testing=PAPER.testing)
+        detector = replace(vr_centernet.SMOKE.detector, code=VectorCode(ws="slender"))
+    return replace(arm, detector=detector, testing=PAPER.testing)
 
 
 TABLE4 = replace(

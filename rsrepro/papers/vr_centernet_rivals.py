@@ -35,10 +35,12 @@ _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 def recipe(scale: str, dataset: Dataset) -> Arm:
     """The whole of VR-CenterNet, trained as in Table 4."""
     arm = vr_centernet_modules.recipe(scale, dataset)
+    detector = PAPER.detector
     if scale == "smoke":
+        detector = CenterNet(VectorCode("slender"), DLAs("sa", "gc_sal", width=4), head_width=32)
         arm = vr_centernet.shortened(arm, _SMOKE_STEPS)
         arm = replace(arm, views=replace(arm.views, size=_DARKNET_SIZE, zoom=None))
-    return replace(arm, name=PAPER.name, detector=PAPER.detector, testing=PAPER.testing)
+    return replace(arm, name=PAPER.name, detector=detector, testing=PAPER.testing)
 
 
 def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:

@@ -28,12 +28,16 @@ LAPTOP_VIEWS = Views(
     keep_whole=True,
     near_clutter=0.25,
     colour_jitter=0.15,
-    balance=0.5,
+    balance=1.0,
 )
-NARROW = {"laptop": Darknet53(width=8, groups=8), "smoke": Darknet53(width=2, groups=2)}
-_LAPTOP_SCHEDULE = Schedule(1200, 8, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
+NARROW = {
+    "laptop": Darknet53(width=8, groups=8, widest=128),
+    "smoke": Darknet53(width=2, groups=2),
+}
+_LAPTOP_SCHEDULE = Schedule(1500, 24, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
+_SMOKE_SCHEDULE = replace(_LAPTOP_SCHEDULE, steps=3, batch=8, warmup_steps=0)
 _SMALL_SIDE = 20  # Pixels, for the object at the first quartile of size.
-_SMOKE_STEPS, _GENERATED_STEPS = 3, 300
+_GENERATED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,9 @@ class Prescription:
         views = LAPTOP_VIEWS.fitted(dataset.rectangles("train"), _SMALL_SIDE)
         if scale == "smoke":
             views = replace(views, zoom=None, levels=1)
-        arm = self._arm(dataset, NARROW[scale], views, _LAPTOP_SCHEDULE, pretrained=False)
-        arm = shortened(arm, _GENERATED_STEPS if dataset.generated else None)
-        return shortened(arm, _SMOKE_STEPS if scale == "smoke" else None)
+        schedule = _SMOKE_SCHEDULE if scale == "smoke" else _LAPTOP_SCHEDULE
+        arm = self._arm(dataset, NARROW[scale], views, schedule, pretrained=False)
+        return shortened(arm, _GENERATED_STEPS if dataset.generated else None)
 
     def _arm(
         self,
