@@ -7,12 +7,14 @@ import torch
 from helpers import needs_cuda, write_ssdd
 from safetensors.torch import load_file, save_file
 from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from rsrepro.data.crops import Crops
 from rsrepro.data.readers.layouts import read_dataset
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError, RunFailedError
 from rsrepro.fast.recipe import recipe
+from rsrepro.models.angle_codes import AngleCode, CSLCode
 from rsrepro.models.centernet import CenterNet
 from rsrepro.models.darknet import Darknet53
 from rsrepro.models.dla import DLAs
@@ -191,6 +193,24 @@ def test_a_step_reads_no_value_back(bars):
             torch.autograd.grad(total, list(model.parameters()))  # DDP needs every one in use.
             with pytest.raises(RuntimeError, match="_local_scalar_dense"):
                 total.item()
+
+
+class NoLiterals(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        assert operation is not torch.ops.aten.lift_fresh.default, "a GPU would wait for this copy"
+        return operation(*arguments, **options or {})
+
+
+def test_centernets_step_makes_no_tensor_from_a_list(bars):
+    whole, hourglass, _, fast = own_detectors(bars)
+    codes = [replace(whole.detector, code=code) for code in (AngleCode(), CSLCode())]
+    for arm in (whole, hourglass, fast, *(replace(whole, detector=one) for one in codes)):
+        model = CPU.place(first_model(arm.detector, 1, 0, None))
+        batch = Batches(Crops(bars, arm.views), arm, 0, 1)[0]
+        with NoLiterals():
+            assert model(*batch)
+    with NoLiterals(), pytest.raises(AssertionError, match="would wait"):
+        batch[0][:, [0, 1]]
 
 
 @needs_cuda

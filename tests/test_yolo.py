@@ -18,6 +18,7 @@ from rsrepro.data.views import View, Views
 from rsrepro.errors import InputError
 from rsrepro.losses.balance import BalancedBCE
 from rsrepro.models.darknet import Darknet53
+from rsrepro.models.on_darknet import above
 from rsrepro.models.rcnn import RFCN, FasterRCNN, PositionSensitive
 from rsrepro.models.selective_kernel import SelectiveKernel
 from rsrepro.models.ssd import SSD
@@ -223,3 +224,12 @@ def test_every_detector_learns_two_images_and_takes_empty_ones(name, device):
     steps = 200 if name == "rfcn" else 100  # It has no layer on a region, and learns slowly.
     for view, best in zip(views, overfitted(DETECTORS[name], views, steps, device), strict=True):
         assert best.labels == view.labels and shapely_iou(best.corners, view.corners) > 0.5
+
+
+def test_a_batchs_boxes_go_to_their_own_images():
+    boxes = torch.arange(24.0).view(3, 2, 4)
+    scores = torch.tensor([[[0.9, 0.6], [0, 0]], [[0, 0], [0, 0]], [[0, 0], [0, 0.7]]])
+    uneven = above(0.5, boxes.flatten(0, 1), scores.flatten(0, 1), [1, 0, 5])
+    for found in (above(0.5, boxes, scores), uneven):
+        assert [one.labels.tolist() for one in found] == [[0, 1], [], [1]]
+        assert found[2].corners.min() == 20 and found[2].scores == pytest.approx([0.7])
