@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pytest
+from conftest import ROOT
 from helpers import made_up_record
 
 from rsrepro.errors import InputError
@@ -159,3 +160,12 @@ def test_a_record_survives_saving(tmp_path):
     record.save(tmp_path / "record.json")
     assert Record.load(tmp_path / "record.json") == record
     assert json.loads((tmp_path / "record.json").read_text())["format"] == 1
+
+
+@pytest.mark.parametrize(("overpass", "kappa", "warnings"), [(1, -0.1, 2), (30, 0.2, 0)])
+def test_a_page_warns_of_an_unlearnt_class_and_a_negative_kappa(overpass, kappa, warnings):
+    published = Report.load(ROOT / "results/balance-factor/rsod-laptop")
+    changes = {"ap50/overpass": overpass, "kappa75": kappa}
+    records = [replace(one, scores=one.scores | changes) for one in published.records]
+    said = " ".join(pages.standing(replace(published, records=records)))
+    assert said.count("AP50 on overpass") + said.count("about kappa") == warnings

@@ -1,8 +1,9 @@
 """A report's words: Markdown for GitHub and the site, and plain text for a terminal."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -61,6 +62,7 @@ def _caption(figure: Callable[..., Any]) -> str:
     return (figure.__doc__ or "").splitlines()[0]
 
 
+_UNLEARNT_AP50 = 5
 _TEMPLATES = Environment(
     loader=PackageLoader("rsrepro.report"),
     undefined=StrictUndefined,
@@ -93,6 +95,23 @@ def picture_path(report: Report, name: str) -> Path:
     return report.folder / ("" if report.data["generated"] else "private") / f"{name}.jpg"
 
 
+def _weak_evidence(report: Report) -> Iterator[str]:
+    """Where a verdict would say more than its scores can."""
+    best = report.runs().groupby("metric")["value"].max()
+    claimed = dict.fromkeys(claim.metric for claim in report.table.claims)
+    for metric in claimed:
+        if metric.startswith("ap50/") and best.get(metric, math.inf) < _UNLEARNT_AP50:
+            yield (
+                f"No run reaches {_UNLEARNT_AP50} AP50 on {metric.removeprefix('ap50/')}, so the "
+                "claim about that class is as good as untested."
+            )
+    if any(metric.startswith("kappa") and best.get(metric, 0) < 0 for metric in claimed):
+        yield (
+            "Do not lean on the verdicts about kappa. False alarms pull it towards zero from "
+            "either side, so where it is negative, as here, more of them raise it."
+        )
+
+
 def standing(report: Report) -> list[str]:
     """How far to trust the report, and anything else that a reader must not miss."""
     target, datasets = report.table.target, " or ".join(report.table.layouts)
@@ -113,6 +132,8 @@ def standing(report: Report) -> list[str]:
     else:
         said = "These runs use the paper's data, whole, at the paper's scale."
     sentences = [f"Standing: {report.standing}. {said}"]
+    if report.standing != "demo":
+        sentences += _weak_evidence(report)
     if (versions := len({record.code for record in report.records})) > 1:
         sentences.append(
             f"These runs come from {versions} versions of the training code, and the list of runs "
