@@ -121,7 +121,7 @@ def report(
     results: Annotated[str, _option("DIR", "The folder of records and reports.")] = "results",
 ) -> None:
     """Rebuild every page from the records, without data or weights."""
-    for one in rebuild(project_path(results)):
+    for one in rebuild(project_path(results), cores=os.process_cpu_count() or 1):
         print(one.folder / "README.md")
     print(project_path(results) / "index.html")
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pytest
 from conftest import ROOT
-from helpers import made_up_record
+from helpers import made_up_record, rsrepro
 
 from rsrepro.errors import InputError
 from rsrepro.report import pages, publish, tables
@@ -169,3 +169,12 @@ def test_a_page_warns_of_an_unlearnt_class_and_a_negative_kappa(overpass, kappa,
     records = [replace(one, scores=one.scores | changes) for one in published.records]
     said = " ".join(pages.standing(replace(published, records=records)))
     assert said.count("AP50 on overpass") + said.count("about kappa") == warnings
+
+
+def test_the_command_reports_alike_on_several_cores(folder, monkeypatch):
+    monkeypatch.setattr("rsrepro.report.style.save", lambda *_: None)
+    publish.rebuild(folder.parents[1])
+    page = (folder / "README.md").read_text()
+    (folder / "README.md").unlink()
+    assert rsrepro("report", "--results", folder.parents[1]).returncode == 0
+    assert (folder / "README.md").read_text() == page

@@ -38,10 +38,11 @@ LAPTOP = replace(
     pretrained=False,
 )
 
+NARROW = CenterNet(VectorCode(), DLAs(width=4), head_width=32)
 # Table 3's notebook checks that its baseline finds something, and has seconds to do so.
 SMOKE = replace(
     LAPTOP,
-    detector=CenterNet(VectorCode(), DLAs(width=4), head_width=32),
+    detector=NARROW,
     views=replace(LAPTOP.views, size=48, near_objects=1.0, near_clutter=0.0),
     schedule=Schedule(250, 12, 1.6e-2, 0.05, warmup_steps=20, optimiser="muon"),
 )

@@ -31,7 +31,7 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
     detector = PAPER.detector
     if scale == "smoke":
         arm = replace(arm, views=replace(arm.views, tile_overlap=0))
-        detector = replace(vr_centernet.SMOKE.detector, code=VectorCode(ws="slender"))
+        detector = replace(vr_centernet.NARROW, code=VectorCode(ws="slender"))
     return replace(arm, detector=detector, testing=PAPER.testing)
 
 

@@ -1,6 +1,9 @@
 """Writing the results folder."""
 
+import multiprocessing
+import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -37,7 +40,7 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def rebuild(results: Path, only: Path | None = None) -> list[Report]:
+def rebuild(results: Path, only: Path | None = None, cores: int = 1) -> list[Report]:
     """Rewrite the pages that cover all targets, and every report or `only` one, from records."""
     folders = [path for path in sorted(results.glob("*/*")) if record_files(path)]
     if not folders:
@@ -45,10 +48,13 @@ def rebuild(results: Path, only: Path | None = None) -> list[Report]:
     with _locked(results):
         loaded = sorted(map(Report.load, folders), key=lambda report: report.standing == "demo")
         reports = {report.folder.relative_to(results).as_posix(): report for report in loaded}
-        for report in loaded:
-            # Records that were copied in have no page yet, and the overview links to it.
-            if only in (None, report.folder) or not (report.folder / "index.html").exists():
-                _write_report(report)
+        # Records that were copied in have no page yet, and the overview links to it.
+        wanted = [
+            report
+            for report in loaded
+            if only in (None, report.folder) or not (report.folder / "index.html").exists()
+        ]
+        _write_reports(wanted, cores)
         _write_csv(results / "claims.csv", _claims(reports))
         if judged := overview.of_papers(loaded):
             style.save(overview.every_claim(judged), results / "claims.png")
@@ -63,6 +69,22 @@ def _locked(results: Path) -> Iterator[None]:
     results.mkdir(parents=True, exist_ok=True)
     with FileLock(results / ".lock"):
         yield
+
+
+def _write_reports(reports: list[Report], cores: int) -> None:
+    if cores == 1:
+        for report in reports:
+            _write_report(report)
+        return
+    # A forked process need not import PyTorch again.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    with ProcessPoolExecutor(min(cores, len(reports)), context) as pool:
+        list(pool.map(_load_and_write, [report.folder for report in reports]))
+
+
+def _load_and_write(folder: Path) -> None:
+    """A report holds functions that cannot be sent to another process."""
+    _write_report(Report.load(folder))
 
 
 def _write_report(report: Report) -> None:
