@@ -172,6 +172,7 @@ def test_a_page_warns_of_an_unlearnt_class_and_a_negative_kappa(overpass, kappa,
 
 
 def test_the_command_reports_alike_on_several_cores(folder, monkeypatch):
+    shutil.copytree(folder, folder.with_name("other-laptop"))
     monkeypatch.setattr("rsrepro.report.style.save", lambda *_: None)
     publish.rebuild(folder.parents[1])
     page = (folder / "README.md").read_text()

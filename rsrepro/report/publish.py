@@ -72,7 +72,7 @@ def _locked(results: Path) -> Iterator[None]:
 
 
 def _write_reports(reports: list[Report], cores: int) -> None:
-    if cores == 1:
+    if cores == 1 or len(reports) <= 1:
         for report in reports:
             _write_report(report)
         return
