@@ -30,7 +30,7 @@ _MEASURES: tuple[Measure, ...] = ("costs", "coco", "scenes", "objects", "full_si
 _PAPER_TESTING = Testing(
     min_score=0.01, nms_iou=1, difficult="count", measures=(*_MEASURES, "losses"), most_boxes=100
 )
-_LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=Hourglass104.deepest_stride, balance=0.25)
+_LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=Hourglass104.deepest_stride, balance=0.5)
 _LAPTOP_SCHEDULE = Schedule(1500, 4, 4e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMALL_SIDE = 10  # Pixels, for the object at the first quartile of size.
 _GENERATED_STEPS = 150

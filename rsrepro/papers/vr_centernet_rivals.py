@@ -1,6 +1,5 @@
 """VR-CenterNet's Tables 1 and 2: what it quotes from other papers, and the rivals that we train."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from rsrepro.boxes.anchors import fit_anchors
@@ -26,8 +25,6 @@ PAPER = replace(
 )
 # About as many parameters as DLAs.
 _DARKNETS = {"laptop": Darknet53(width=16, widest=256), "smoke": yolov3.NARROW["smoke"]}
-# Each arm's best of three learning rates, on a validation part of SSDD.
-_LAPTOP_RATES: dict[str, float] = {}
 _SMOKE_STEPS = 2
 _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 
@@ -55,17 +52,6 @@ def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:
         "faster_rcnn": OrientedFasterRCNN((low, high), *regions, backbone=backbone),
     }
     return [replace(baseline, name=name, detector=one) for name, one in detectors.items()]
-
-
-def at_own_rates(arms: Sequence[Arm], scale: str) -> list[Arm]:
-    """Only the laptop scale has had its rates searched."""
-    rates = _LAPTOP_RATES if scale == "laptop" else {}
-    return [
-        replace(arm, schedule=replace(arm.schedule, learning_rate=rates[arm.name]))
-        if arm.name in rates
-        else arm
-        for arm in arms
-    ]
 
 
 def fast_recipe(baseline: Arm, dataset: Dataset) -> Arm:

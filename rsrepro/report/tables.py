@@ -184,7 +184,8 @@ def runs(records: Sequence[Record]) -> pd.DataFrame:
             "AP50": f"{record.scores['ap50']:.2f}" + ("" if record.learnt else " (failed)"),
             "AP75": f"{record.scores['ap75']:.2f}",
             "training": f"{record.seconds['train']:.0f} s",
-            "hardware": _hardware(record),
+            "hardware": record.machine
+            + (f", batches in {record.batch_pieces} pieces" if record.batch_pieces > 1 else ""),
             "torch": record.versions["torch"],
             "commit": record.commit or "–",
             "training code": record.code,
@@ -192,12 +193,6 @@ def runs(records: Sequence[Record]) -> pd.DataFrame:
         }
         for record in records
     )
-
-
-def _hardware(record: Record) -> str:
-    pieces = f", batches in {record.batch_pieces} pieces" if record.batch_pieces > 1 else ""
-    note = f" ({record.hardware['note']})" if "note" in record.hardware else ""
-    return record.machine + pieces + note
 
 
 def _spread(values: list[float]) -> str:
