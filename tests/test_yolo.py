@@ -101,28 +101,50 @@ def test_assignment_by_hand():
     assert targets["offsets"][0].tolist() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("anchors", [NINE, (*NINE, (40, 60), (60, 40), (60, 60))])
-def test_perfect_outputs_cost_nothing_and_decode_to_the_objects(rng, anchors):
-    config, centres = (
-        replace(YOLO, anchors=anchors),
-        rng.permutation(np.mgrid[:3, :3].reshape(2, 9).T),
+def test_by_size_gives_the_published_anchors_their_published_grids():
+    widths, heights = (
+        (10, 16, 33, 30, 62, 59, 116, 156, 373),
+        (13, 30, 23, 61, 45, 119, 90, 198, 326),
     )
+    published = YOLOv3(tuple(zip(widths, heights, strict=True)), by_size=True)
+    assert published.grids.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+def test_by_size_keeps_small_anchors_on_the_finest_grid():
+    targets = replace(YOLO, by_size=True).targets([view_of([26, 13, 56, 27], [1])], 2)
+    # All nine are under 42 px. 28×16 is the sixth, at row 2 and column 5 of eight.
+    assert targets["places"].tolist() == [(2 * 8 + 5) * 9 + 5]
+
+
+@pytest.mark.parametrize(
+    ("anchors", "by_size", "per_cell"),
+    [
+        (NINE, False, (3, 3, 3)),
+        ((*NINE, (40, 60), (60, 40), (60, 60)), False, (4, 4, 4)),
+        (((50, 40), *NINE, (40, 60), (60, 60)), True, (9, 3, 0)),
+        (((90, 90), (30, 24), (8, 6)), True, (2, 0, 1)),
+    ],
+)
+def test_perfect_outputs_cost_nothing_and_decode_to_the_objects(rng, anchors, by_size, per_cell):
+    config = replace(YOLO, anchors=anchors, by_size=by_size)
+    centres = rng.permutation(np.mgrid[:3, :3].reshape(2, 9).T)
     centres, halves = (
         32 * (centres + rng.uniform(0.1, 0.9, (9, 2))),
         rng.uniform(2, 30, (9, 1)) * [1, 0.8],
     )
     view = view_of(np.hstack([centres - halves, centres + halves]), rng.integers(2, size=9), 96)
     model, (images, targets) = config.build(2), batch_of(config, [view])
-    raw = torch.full((189 * config.per_cell, 7), -30.0)
+    own = model.heads(model.backbone(model.normalise(images.repeat(2, 1, 1, 1))))
+    shapes = [(n, n, 7 * count) for n, count in zip((12, 6, 3), per_cell, strict=True) if count]
+    assert [grid.permute(0, 2, 3, 1).shape[1:] for grid in own] == shapes
+    sizes = np.prod(shapes, axis=1).tolist()
+    raw = torch.full((sum(sizes) // 7, 7), -30.0)
     raw[targets["places"], :4] = torch.cat(
         [targets["offsets"][:, :2].logit(), targets["offsets"][:, 2:]], 1
     )
     raw[targets["places"], 4] = raw[targets["places"], 5 + targets["labels"]] = 30
-    parts = raw.split([n * n * config.per_cell for n in (12, 6, 3)])
-    grids = [
-        part.view(1, n, n, -1).permute(0, 3, 1, 2)
-        for part, n in zip(parts, (12, 6, 3), strict=True)
-    ]
+    parts = zip(raw.flatten().split(sizes), shapes, strict=True)
+    grids = [part.view(1, *shape).permute(0, 3, 1, 2) for part, shape in parts]
     model.heads.register_forward_hook(lambda *_: grids)
     assert sum(model(images, targets).values()) < 1e-6
     found = model.detect(images, 0.5)[0]

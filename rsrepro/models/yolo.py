@@ -24,11 +24,16 @@ from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above
 from rsrepro.models.tilted import MOST_LOG_SIZE, enclosing
 
 IGNORED = -1e4  # As the logit of a background sample, it has no loss.
+# The one cut that gives each of YOLOv3's own nine anchors the grid that its authors gave it.
+_LEAST_CELLS = 2.65
 
 
 @dataclass(frozen=True)
 class YOLOv3(OnDarknet):
     """`anchors` are widths and heights in pixels. The first third go to the finest grid.
+
+    Anchors fitted to small objects leave a third of them on a grid too coarse to tell those
+    objects apart. `by_size` instead gives each the coarsest grid of which it spans a few cells.
 
     The loss is squared error on the box's offsets, and `entropy` on confidence and on class.
     """
@@ -40,6 +45,7 @@ class YOLOv3(OnDarknet):
     class_weight: float = 1.0
     ignore_iou: float = 0.5  # A box that overlaps an object by more is not taught as background.
     oriented: bool = False  # A fifth offset is then the angle of a tilted box.
+    by_size: bool = False
 
     def __post_init__(self) -> None:
         shape = np.shape(self.anchors)
@@ -47,8 +53,17 @@ class YOLOv3(OnDarknet):
             raise InputError("Give 3, 6, 9 or more anchors, each a width and a height above 0.")
 
     @property
-    def per_cell(self) -> int:
-        return len(self.anchors) // len(STRIDES)
+    def grids(self) -> np.ndarray:
+        """Each anchor's, where 0 is the finest."""
+        if not self.by_size:
+            return np.arange(len(STRIDES)).repeat(len(self.anchors) // len(STRIDES))
+        sides = np.sqrt(np.prod(self.anchors, axis=1))
+        return np.digitize(sides, _LEAST_CELLS * np.array(STRIDES[1:]))
+
+    @property
+    def per_cell(self) -> np.ndarray:
+        """How many anchors each grid has."""
+        return np.bincount(self.grids, minlength=len(STRIDES))
 
     def build(self, classes: int) -> Detector:
         return YOLODetector(self, classes)
@@ -62,13 +77,15 @@ class YOLOv3(OnDarknet):
         edges = objects["boxes"].double().numpy()
         sides = edges[:, 2:] - edges[:, :2]
         likest = shape_iou(sides, anchors).argmax(axis=1)
-        grid, anchor = np.divmod(likest, self.per_cell)
+        grids, per_cell = self.grids, self.per_cell
+        earlier_on_its_grid = np.tril(grids[:, None] == grids, -1).sum(axis=1)
+        grid, anchor = grids[likest], earlier_on_its_grid[likest]
         across = len(crops[0].pixels) // np.array(STRIDES)
-        starts = self.per_cell * np.cumsum([0, *across**2])
+        starts = np.cumsum([0, *per_cell * across**2])
         centres = (edges[:, :2] + sides / 2) / np.array(STRIDES)[grid, None]
         centres = centres.clip(0, across[grid, None] - 1e-6)
         column, row = centres.astype(np.int64).T
-        places = starts[grid] + (row * across[grid] + column) * self.per_cell + anchor
+        places = starts[grid] + (row * across[grid] + column) * per_cell[grid] + anchor
         places += objects["owners"].numpy() * starts[-1]
         places, first = np.unique(places, return_index=True)  # An anchor can learn only one.
         offsets = np.hstack([centres % 1, np.log(sides / anchors[likest])])
@@ -87,13 +104,16 @@ class YOLOv3(OnDarknet):
 
 
 class Heads(nn.Module):
-    """From the coarsest grid to the finest, each of which also reads the one before it."""
+    """From the coarsest grid to the finest, each of which also reads the one before it.
 
-    def __init__(self, channels: Sequence[int], outputs: int) -> None:
+    A grid with no outputs only feeds the next.
+    """
+
+    def __init__(self, channels: Sequence[int], outputs: Sequence[int]) -> None:
         super().__init__()
-        self.trunks, self.outputs = nn.ModuleList(), nn.ModuleList()
-        for grid, wide in enumerate(channels, start=1):
-            narrow, from_coarser = wide // 2, wide // 2 if grid < len(channels) else 0
+        self.trunks, self.outputs = nn.ModuleList(), nn.ModuleDict()
+        for grid, (wide, count) in enumerate(zip(channels, outputs, strict=True)):
+            narrow, from_coarser = wide // 2, wide // 2 if grid < len(channels) - 1 else 0
             self.trunks.append(
                 nn.Sequential(
                     conv_bn_leaky(wide + from_coarser, narrow, 1),
@@ -103,8 +123,9 @@ class Heads(nn.Module):
                     conv_bn_leaky(wide, narrow, 1),
                 )
             )
-            last = nn.Sequential(conv_bn_leaky(narrow, wide, 3), nn.Conv2d(wide, outputs, 1))
-            self.outputs.append(last)
+            if count:
+                last = nn.Sequential(conv_bn_leaky(narrow, wide, 3), nn.Conv2d(wide, count, 1))
+                self.outputs[str(grid)] = last
         self.laterals = nn.ModuleList(
             conv_bn_leaky(coarser // 2, wide // 2, 1) for wide, coarser in pairwise(channels)
         )
@@ -114,7 +135,7 @@ class Heads(nn.Module):
         for grid in reversed(range(len(self.laterals))):
             coarser = interpolate(self.laterals[grid](trunks[0]), scale_factor=2.0)
             trunks.insert(0, self.trunks[grid](torch.cat([coarser, maps[grid]], dim=1)))
-        return [output(trunk) for output, trunk in zip(self.outputs, trunks, strict=True)]
+        return [output(trunks[int(grid)]) for grid, output in self.outputs.items()]
 
 
 class YOLODetector(DarknetDetector):
@@ -122,7 +143,8 @@ class YOLODetector(DarknetDetector):
         super().__init__(config)
         self.config, self.classes = config, classes
         self.outputs = [4 + config.oriented, 1, classes]
-        self.heads: nn.Module = Heads(config.backbone.channels, config.per_cell * sum(self.outputs))
+        by_grid = (config.per_cell * sum(self.outputs)).tolist()
+        self.heads: nn.Module = Heads(config.backbone.channels, by_grid)
 
     def parts_of_fixed_shape(self) -> list[nn.Module]:
         return [self.backbone, self.heads]
@@ -149,8 +171,9 @@ class YOLODetector(DarknetDetector):
 
     def _priors(self, height: int, width: int) -> Tensor:
         """(P, 5): each prediction's column, row and stride, and its anchor's sides."""
-        by_grid, parts = np.reshape(self.config.anchors, (len(STRIDES), -1, 2)), []
-        for stride, anchors in zip(STRIDES, by_grid, strict=True):
+        grids, parts = self.config.grids, []
+        for grid in np.unique(grids):
+            stride, anchors = STRIDES[grid], np.array(self.config.anchors)[grids == grid]
             row, column, anchor = np.indices((height // stride, width // stride, len(anchors)))
             fields = column, row, np.full_like(row, stride), anchors[anchor]
             parts.append(np.column_stack([f.reshape(row.size, -1) for f in fields]))
