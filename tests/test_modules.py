@@ -156,6 +156,7 @@ def test_every_row_has_ws_and_the_papers_network_above_smoke_scale():
         assert vr_centernet_modules.recipe(scale, dataset).detector == CenterNet(
             VectorCode("slender")
         )
+    assert vr_centernet_modules.recipe("smoke", dataset).detector.code == VectorCode("slender")
 
 
 class Brightness(nn.Module):

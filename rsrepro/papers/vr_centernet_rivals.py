@@ -5,24 +5,23 @@ from dataclasses import replace
 from rsrepro.boxes.anchors import fit_anchors
 from rsrepro.data.dataset import Dataset
 from rsrepro.fast import recipe as fast
-from rsrepro.models.centernet import CenterNet
 from rsrepro.models.darknet import Darknet53
 from rsrepro.models.detector import DetectorConfig
-from rsrepro.models.dla import DLAs
 from rsrepro.models.oriented_rcnn import OrientedFasterRCNN
 from rsrepro.models.retinanet import RotatedRetinaNet
-from rsrepro.models.vector_code import VectorCode
 from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers import vr_centernet, vr_centernet_modules, yolov3
 from rsrepro.papers.claims import Difference, Score
 from rsrepro.training.arm import Arm, Testing
 
-PAPER = replace(
-    vr_centernet.PAPER,
-    name="vr_centernet",
-    detector=CenterNet(VectorCode(ws="slender"), DLAs(activation="sa", context="gc_sal")),
-    testing=Testing(measures=("costs", "angles", "enclosing", "subsets")),
-)
+
+def _whole(baseline: Arm) -> Arm:
+    """Table 4's baseline with both modules, and with what these two tables measure."""
+    arm = baseline.with_backbone("vr_centernet", activation="sa", context="gc_sal")
+    return replace(arm, testing=Testing(measures=("costs", "angles", "enclosing", "subsets")))
+
+
+PAPER = _whole(vr_centernet_modules.PAPER)
 # About as many parameters as DLAs.
 _DARKNETS = {"laptop": Darknet53(width=16, widest=256), "smoke": yolov3.NARROW["smoke"]}
 _SMOKE_STEPS = 2
@@ -32,12 +31,10 @@ _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 def recipe(scale: str, dataset: Dataset) -> Arm:
     """The whole of VR-CenterNet, trained as in Table 4."""
     arm = vr_centernet_modules.recipe(scale, dataset)
-    detector = PAPER.detector
     if scale == "smoke":
-        detector = CenterNet(VectorCode("slender"), DLAs("sa", "gc_sal", width=4), head_width=32)
         arm = vr_centernet.shortened(arm, _SMOKE_STEPS)
         arm = replace(arm, views=replace(arm.views, size=_DARKNET_SIZE, zoom=None))
-    return replace(arm, name=PAPER.name, detector=detector, testing=PAPER.testing)
+    return _whole(arm)
 
 
 def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:
@@ -48,7 +45,7 @@ def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:
     regions = yolov3.regions_for(baseline.views.size)
     detectors: dict[str, DetectorConfig] = {
         "retinanet": RotatedRetinaNet((low, high), backbone=backbone),
-        "yolov3": YOLOv3(anchors, oriented=True, backbone=backbone),
+        "yolov3": YOLOv3(anchors, oriented=True, by_size=True, backbone=backbone),
         "faster_rcnn": OrientedFasterRCNN((low, high), *regions, backbone=backbone),
     }
     return [replace(baseline, name=name, detector=one) for name, one in detectors.items()]

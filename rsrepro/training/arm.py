@@ -2,8 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args
 
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
@@ -92,6 +92,16 @@ class Arm:
         if self.pretrained and not self.detector.imagenet_weights:
             raise InputError(f"{self.name}: its backbone has no ImageNet weights. Give no WEIGHTS.")
         self.detector.check_input(self.views.size * self.views.mosaic, self.schedule.batch)
+
+    def with_detector(self, name: str, **changes: Any) -> Self:
+        """Another arm, which differs only in these settings of its detector."""
+        detector: Any = self.detector
+        return replace(self, name=name, detector=replace(detector, **changes))
+
+    def with_backbone(self, name: str, **changes: Any) -> Self:
+        """Another arm, which differs only in these settings of its detector's backbone."""
+        detector: Any = self.detector
+        return self.with_detector(name, backbone=replace(detector.backbone, **changes))
 
     @property
     def pixels_a_step(self) -> int:
