@@ -79,7 +79,7 @@ def rivals(baseline: Arm, dataset: Dataset) -> list[Arm]:
     yolo = replace(
         baseline,
         name="yolov3",
-        detector=YOLOv3(anchors, backbone=Darknet53(width)),
+        detector=YOLOv3(anchors, by_size=True, backbone=Darknet53(width)),
         testing=replace(baseline.testing, nms_iou=yolov3.NMS_IOU, measures=measures),
     )
     return [*(arm for arm in yolov3.rivals(yolo, measures) if arm.name != "rfcn"), yolo]

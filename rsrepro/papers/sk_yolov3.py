@@ -14,6 +14,8 @@ PRESCRIBED = Prescription(
     warmup_epochs=6,
     batch=16,
     measures=("costs", "sizes", "weather", "anchors"),
+    laptop_steps=600,
+    laptop_by_size=True,
 )
 _COLUMNS = ("ap50", "ap50/plane", "ap50/car", "ap50/ship", "ap50/oiltank", "fps")
 _TABLE3 = {

@@ -49,6 +49,8 @@ class Prescription:
     warmup_epochs: int
     batch: int
     measures: tuple[Measure, ...]
+    laptop_steps: int = _LAPTOP_SCHEDULE.steps
+    laptop_by_size: bool = False  # See `YOLOv3`. Paper scale keeps a third on each grid.
 
     def paper(self, dataset: Dataset) -> Arm:
         epoch = math.ceil(len(dataset.split("train")) / self.batch)
@@ -64,7 +66,8 @@ class Prescription:
             views = replace(views, zoom=None, levels=1)
         schedule = _SMOKE_SCHEDULE if scale == "smoke" else _LAPTOP_SCHEDULE
         arm = self._arm(dataset, NARROW[scale], views, schedule, pretrained=False)
-        return shortened(arm, _GENERATED_STEPS if dataset.generated else None)
+        arm = arm.with_detector(arm.name, by_size=self.laptop_by_size)
+        return shortened(arm, _GENERATED_STEPS if dataset.generated else self.laptop_steps)
 
     def _arm(
         self,
