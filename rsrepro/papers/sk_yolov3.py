@@ -15,6 +15,7 @@ PRESCRIBED = Prescription(
     batch=16,
     measures=("costs", "sizes", "weather", "anchors"),
     laptop_steps=600,
+    generated_steps=120,
     laptop_by_size=True,
 )
 _COLUMNS = ("ap50", "ap50/plane", "ap50/car", "ap50/ship", "ap50/oiltank", "fps")

@@ -37,7 +37,6 @@ NARROW = {
 _LAPTOP_SCHEDULE = Schedule(1500, 24, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMOKE_SCHEDULE = replace(_LAPTOP_SCHEDULE, steps=3, batch=8, warmup_steps=0)
 _SMALL_SIDE = 20  # Pixels, for the object at the first quartile of size.
-_GENERATED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Prescription:
     batch: int
     measures: tuple[Measure, ...]
     laptop_steps: int = _LAPTOP_SCHEDULE.steps
+    generated_steps: int = 200
     laptop_by_size: bool = False  # See `YOLOv3`. Paper scale keeps a third on each grid.
 
     def paper(self, dataset: Dataset) -> Arm:
@@ -67,7 +67,7 @@ class Prescription:
         schedule = _SMOKE_SCHEDULE if scale == "smoke" else _LAPTOP_SCHEDULE
         arm = self._arm(dataset, NARROW[scale], views, schedule, pretrained=False)
         arm = arm.with_detector(arm.name, by_size=self.laptop_by_size)
-        return shortened(arm, _GENERATED_STEPS if dataset.generated else self.laptop_steps)
+        return shortened(arm, self.generated_steps if dataset.generated else self.laptop_steps)
 
     def _arm(
         self,
