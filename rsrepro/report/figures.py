@@ -9,6 +9,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from rsrepro.report.report import Report
 from rsrepro.report.style import PALETTE, arm_colours, panels
@@ -112,16 +113,16 @@ def ap_in_bands(report: Report, curve: str, banded_by: str) -> Figure:
     frame = frame[frame["objects"] > 0].reset_index()
     frame["band"] = frame["x"] + "\n(" + frame["objects"].astype(str) + ")"
     colours = arm_colours(report.arms)
-    with panels(2, size=(4.2, 3.6)) as (figure, axes):
+    with panels(2, size=(4.2, 3.9)) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
             shared: dict[str, Any] = {"x": "band", "y": metric, "hue": "arm", "ax": panel}
-            sns.barplot(frame, palette=colours, errorbar=None, legend=panel is axes[1], **shared)
+            shared["legend"] = False
+            sns.barplot(frame, palette=colours, errorbar=None, saturation=1, **shared)
             black = dict.fromkeys(colours, "0.15")
-            sns.stripplot(
-                frame, palette=black, dodge=True, jitter=False, size=3, legend=False, **shared
-            )
+            sns.stripplot(frame, palette=black, dodge=True, jitter=False, size=3, **shared)
             panel.set(title=title, xlabel=f"{banded_by} (objects)", ylabel="AP (%)", ylim=(0, 100))
-        axes[1].legend()
+        key = [Patch(color=colour, label=arm) for arm, colour in colours.items()]
+        figure.legend(handles=key, loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rsrepro.metrics.kappa import MIN_SCORE
@@ -102,21 +103,23 @@ def confusion(report: Report) -> Figure:
     with panels(2, max(len(curves), 1), size=(4.2, 3.3)) as (figure, axes):
         for row, (arm, seeds) in zip(axes.reshape(-1, 2), curves.items(), strict=False):
             for panel, (name, title) in zip(row, _KAPPAS.items(), strict=True):
-                counts, classes = np.mean([seed[name] for seed in seeds], axis=0), seeds[0]["x"]
-                shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-                frame = pd.DataFrame(shares, classes, classes)
-                sns.heatmap(
-                    frame,
-                    vmin=0,
-                    vmax=1,
-                    cmap="Blues",
-                    annot=counts,
-                    fmt=".0f",
-                    cbar=False,
-                    ax=panel,
-                )
+                _matrix(panel, np.mean([seed[name] for seed in seeds], axis=0), seeds[0]["x"])
                 panel.set(title=f"{arm}, {title}", xlabel="found as", ylabel="truth")
     return figure
+
+
+def _matrix(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
+    """Shaded by the share of each row. seaborn's heatmap would draw the figure for each panel."""
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.55 else "0.15"
+        axes.text(
+            column, row, f"{count:.0f}", color=colour, ha="center", va="center", in_layout=False
+        )
+    axes.set_xticks(range(len(classes)), classes, rotation=30, ha="right")
+    axes.set_yticks(range(len(classes)), classes)
+    axes.grid(False)
 
 
 def ease(report: Report) -> Figure:

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import seaborn as sns
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from rsrepro.files import replacing
@@ -41,5 +42,7 @@ def arm_colours(arms: Sequence[str]) -> dict[str, Any]:
 
 
 def save(figure: Figure, path: Path) -> None:
+    """As PNG or JPEG. `Figure.savefig` would draw it twice."""
+    figure.set_dpi(100)
     with replacing(path) as partial, plt.rc_context(_STYLE):
-        figure.savefig(partial, format=path.suffix[1:], dpi=100)
+        getattr(FigureCanvasAgg(figure), f"print_{path.suffix[1:]}")(partial)
