@@ -21,9 +21,11 @@ from rsrepro.models.darknet import Darknet53
 from rsrepro.models.oriented_rcnn import OrientedFasterRCNN
 from rsrepro.models.retinanet import RotatedRetinaNet
 from rsrepro.models.yolo import YOLOv3
-from rsrepro.papers.vr_centernet_rivals import TABLE1
+from rsrepro.papers.dsconv_cbam import DSCONV_CBAM, rivals
+from rsrepro.papers.vr_centernet_rivals import TABLE1, anchor_based
 from rsrepro.settings import Settings
 from rsrepro.training import arm, measures
+from rsrepro.training.probes import at_full_size
 
 TINY = Darknet53(width=2)
 DETECTORS = {
@@ -76,6 +78,17 @@ def test_every_rival_learns_two_turned_boxes(name):
     for view, best in zip(views, overfitted(DETECTORS[name], views), strict=True):
         # The horizontal box around either has an IoU of under 0.5.
         assert best.labels == view.labels and shapely_iou(best.corners, view.corners) > 0.6
+
+
+def test_below_paper_scale_no_rival_has_a_coarser_grid_than_centernet():
+    ships, district = TABLE1.generate(4, 1), DSCONV_CBAM.generate(2, 1)
+    arms = anchor_based(TABLE1.recipe("laptop", ships), ships, "laptop")
+    arms += rivals(DSCONV_CBAM.recipe("laptop", district), district)
+    for detector in (one.detector for one in arms):
+        with torch.device("meta"):
+            maps = detector.backbone.build()(torch.empty(2, 3, 64, 64))
+        assert [64 // one.shape[-1] for one in maps] == detector.backbone.strides == [4, 8, 16]
+        assert at_full_size(detector).backbone == Darknet53()
 
 
 def test_angle_errors_subsets_and_enclosing_boxes_by_hand():

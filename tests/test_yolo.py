@@ -110,6 +110,17 @@ def test_by_size_gives_the_published_anchors_their_published_grids():
     assert published.grids.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
+def test_with_four_stages_every_grid_is_twice_as_fine():
+    config = replace(YOLO, backbone=replace(TINY, stages=4))
+    images, targets = batch_of(config, [view_of([26, 13, 56, 27], [1])])
+    # 28×16 is the middle grid's last anchor, at row 2 and column 5 of eight.
+    assert targets["places"].tolist() == [768 + (2 * 8 + 5) * 3 + 2]
+    model = config.build(2).eval()
+    model.heads.register_forward_hook(lambda _, __, grids: [0 * grid for grid in grids])
+    boxes = model.predictions(images)[1]
+    assert boxes[0, targets["places"]].tolist() == [[44 - 14, 20 - 8, 44 + 14, 20 + 8]]
+
+
 def test_by_size_keeps_small_anchors_on_the_finest_grid():
     targets = replace(YOLO, by_size=True).targets([view_of([26, 13, 56, 27], [1])], 2)
     # All nine are under 42 px. 28×16 is the sixth, at row 2 and column 5 of eight.
@@ -232,11 +243,11 @@ def test_the_paper_scale_is_the_papers_and_anchors_never_see_the_test_split():
 
 
 def test_each_bin_of_an_rfcn_region_reads_its_own_map():
-    pool, maps = PositionSensitive(1, classes=1, bins=2), torch.zeros(1, 5, 2, 2, 8, 8)
+    pool, maps = PositionSensitive(1, classes=1, bins=2, stride=8), torch.zeros(1, 5, 2, 2, 8, 8)
     pool.score_maps = nn.Identity()
     maps[0, 0, 0, 1, :4, 4:] = 1  # The map for "top right" fires at the top right.
     regions = [torch.tensor([[8, 8, 56, 56], [32, 0, 64, 32], [0, 32, 32, 64.0]])]
-    assert pool({"8": maps.flatten(1, 3)}, regions, None)[:, 0].tolist() == [0.25, 0.25, 0]
+    assert pool({"fine": maps.flatten(1, 3)}, regions, None)[:, 0].tolist() == [0.25, 0.25, 0]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])

@@ -7,37 +7,48 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
+from rsrepro.errors import InputError
 from rsrepro.models.layers import FIRST_GAIN, LastThreeMaps
 from rsrepro.models.selective_kernel import SelectiveKernel
 
 BLOCKS = (1, 2, 8, 8, 4)
-STRIDES = (8, 16, 32)
+MAPS = 3
 
 
 @dataclass(frozen=True)
 class Darknet53:
     """`width` is the stem's channels, which each stage doubles up to `widest`.
 
-    `groups` are the SK branches'.
+    `groups` are the SK branches'. Detectors read its last three `stages`, so with four of them
+    they see finer maps.
     """
 
     width: int = 32
     selective: bool = False
     groups: int = 32
     widest: int = 1024
+    stages: int = len(BLOCKS)
     imagenet_weights: ClassVar[str] = "darknet53.c2ns_in1k"
+
+    def __post_init__(self) -> None:
+        if not MAPS <= self.stages <= len(BLOCKS):
+            raise InputError(f"stages is {self.stages}. Give {MAPS} to {len(BLOCKS)}.")
+
+    @property
+    def strides(self) -> list[int]:
+        return [2 ** (stage + 1) for stage in range(self.stages - MAPS, self.stages)]
 
     @property
     def channels(self) -> list[int]:
-        """Of its maps at `STRIDES`."""
-        return [self._channels_at(stride) for stride in STRIDES]
+        """Of its maps at `strides`."""
+        return [self._channels_at(stride) for stride in self.strides]
 
     def _channels_at(self, stride: int) -> int:
         return min(self.width * stride, self.widest)
 
     def build(self) -> LastThreeMaps:
         layers: dict[str, nn.Module] = {"stem": _named(conv1=conv_bn_leaky(3, self.width, 3))}
-        for stage, count in enumerate(BLOCKS):
+        for stage, count in enumerate(BLOCKS[: self.stages]):
             before, channels = self._channels_at(2**stage), self._channels_at(2 ** (stage + 1))
             layers[f"stage{stage}"] = _named(
                 conv_down=conv_bn_leaky(before, channels, 3, stride=2),

@@ -12,7 +12,7 @@ from torchvision.ops import box_iou
 from rsrepro.boxes.corners import bounds, from_bounds, to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
-from rsrepro.models.darknet import STRIDES, Darknet53
+from rsrepro.models.darknet import Darknet53
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import check_batches
 from rsrepro.models.tilted import tilted
@@ -29,7 +29,7 @@ class OnDarknet:
         return self.backbone.imagenet_weights
 
     def check_input(self, size: int, batch: int) -> None:
-        check_batches(size, batch, STRIDES[-1], self.backbone.selective)
+        check_batches(size, batch, self.backbone.strides[-1], self.backbone.selective)
 
     def targets(self, crops: Sequence[View], classes: int) -> dict[str, Tensor]:
         """Every object's xmin, ymin, xmax and ymax, its label, its crop, and its tilted box."""

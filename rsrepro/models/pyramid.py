@@ -8,10 +8,9 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork
 
-from rsrepro.models.darknet import STRIDES
 from rsrepro.models.on_darknet import DarknetDetector, OnDarknet
 
-MAPS = [str(stride) for stride in STRIDES]
+LEVELS = ["fine", "middle", "coarse"]
 _ASPECTS = (0.5, 1.0, 2.0)
 
 
@@ -22,12 +21,12 @@ class PyramidDetector(DarknetDetector):
         super().__init__(config)
         channels = config.backbone.channels
         self.pyramid = FeaturePyramidNetwork(channels, channels[0], norm_layer=nn.BatchNorm2d)
-        by_map = np.geomspace(*sizes, 2 * len(STRIDES)).reshape(-1, 2).tolist()
-        self.anchors = AnchorGenerator(by_map, [_ASPECTS] * len(STRIDES))
+        by_map = np.geomspace(*sizes, 2 * len(LEVELS)).reshape(-1, 2).tolist()
+        self.anchors = AnchorGenerator(by_map, [_ASPECTS] * len(LEVELS))
 
     def maps(self, images: Tensor) -> tuple[ImageList, dict[str, Tensor]]:
         """In fp32, since torchvision gives anchors the precision of their maps."""
         inputs = self.normalise(images)
-        maps = self.pyramid(OrderedDict(zip(MAPS, self.backbone(inputs), strict=True)))
+        maps = self.pyramid(OrderedDict(zip(LEVELS, self.backbone(inputs), strict=True)))
         listed = ImageList(inputs, [inputs.shape[2:]] * len(inputs))
         return listed, {name: values.float() for name, values in maps.items()}

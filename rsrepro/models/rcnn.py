@@ -9,10 +9,9 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign, ps_roi_align
 
 from rsrepro.boxes.detections import Detections
-from rsrepro.models.darknet import STRIDES
 from rsrepro.models.detector import Detector
 from rsrepro.models.on_darknet import OnDarknet, above
-from rsrepro.models.pyramid import MAPS, PyramidDetector
+from rsrepro.models.pyramid import LEVELS, PyramidDetector
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class FasterRCNN(OnDarknet):
     def second_stage(self, classes: int) -> tuple[nn.Module, nn.Module, nn.Module]:
         """What pools regions, what works on them, and what gives their scores and offsets."""
         return (
-            MultiScaleRoIAlign(MAPS, self.bins, sampling_ratio=2),
+            MultiScaleRoIAlign(LEVELS, self.bins, sampling_ratio=2),
             faster_rcnn.TwoMLPHead(self.channels * self.bins**2, 4 * self.channels),
             faster_rcnn.FastRCNNPredictor(4 * self.channels, classes),
         )
@@ -46,15 +45,16 @@ class RFCN(FasterRCNN):
     """No layer with weights runs on a region."""
 
     def second_stage(self, classes: int) -> tuple[nn.Module, nn.Module, nn.Module]:
-        return PositionSensitive(self.channels, classes, self.bins), nn.Identity(), _Votes(classes)
+        pool = PositionSensitive(self.channels, classes, self.bins, self.backbone.strides[0])
+        return pool, nn.Identity(), _Votes(classes)
 
 
 class PositionSensitive(nn.Module):
     """Each bin of a region reads score maps of its own, and the bins vote (R-FCN, eq. 1)."""
 
-    def __init__(self, channels: int, classes: int, bins: int) -> None:
+    def __init__(self, channels: int, classes: int, bins: int, stride: int) -> None:
         super().__init__()
-        self.bins = bins
+        self.bins, self.stride = bins, stride
         self.score_maps = nn.Sequential(
             nn.Conv2d(channels, 4 * channels, 1),
             nn.ReLU(inplace=True),
@@ -63,8 +63,8 @@ class PositionSensitive(nn.Module):
 
     def forward(self, maps: dict[str, Tensor], regions: list[Tensor], _sizes: object) -> Tensor:
         """(regions, classes + 4), from the finest map."""
-        scores = self.score_maps(maps[MAPS[0]]).contiguous()
-        return ps_roi_align(scores, regions, self.bins, 1 / STRIDES[0], 2).mean((2, 3))
+        scores = self.score_maps(maps[LEVELS[0]]).contiguous()
+        return ps_roi_align(scores, regions, self.bins, 1 / self.stride, 2).mean((2, 3))
 
 
 class _Votes(nn.Module):

@@ -17,7 +17,7 @@ from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
 from rsrepro.errors import InputError
 from rsrepro.losses.balance import BalancedBCE
-from rsrepro.models.darknet import STRIDES, conv_bn_leaky
+from rsrepro.models.darknet import MAPS, conv_bn_leaky
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import FIRST_LOGIT
 from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above
@@ -49,21 +49,21 @@ class YOLOv3(OnDarknet):
 
     def __post_init__(self) -> None:
         shape = np.shape(self.anchors)
-        if shape[1:] != (2,) or shape[0] % len(STRIDES) or np.min(self.anchors) <= 0:
+        if shape[1:] != (2,) or shape[0] % MAPS or np.min(self.anchors) <= 0:
             raise InputError("Give 3, 6, 9 or more anchors, each a width and a height above 0.")
 
     @property
     def grids(self) -> np.ndarray:
         """Each anchor's, where 0 is the finest."""
         if not self.by_size:
-            return np.arange(len(STRIDES)).repeat(len(self.anchors) // len(STRIDES))
+            return np.arange(MAPS).repeat(len(self.anchors) // MAPS)
         sides = np.sqrt(np.prod(self.anchors, axis=1))
-        return np.digitize(sides, _LEAST_CELLS * np.array(STRIDES[1:]))
+        return np.digitize(sides, _LEAST_CELLS * np.array(self.backbone.strides[1:]))
 
     @property
     def per_cell(self) -> np.ndarray:
         """How many anchors each grid has."""
-        return np.bincount(self.grids, minlength=len(STRIDES))
+        return np.bincount(self.grids, minlength=MAPS)
 
     def build(self, classes: int) -> Detector:
         return YOLODetector(self, classes)
@@ -80,9 +80,10 @@ class YOLOv3(OnDarknet):
         grids, per_cell = self.grids, self.per_cell
         earlier_on_its_grid = np.tril(grids[:, None] == grids, -1).sum(axis=1)
         grid, anchor = grids[likest], earlier_on_its_grid[likest]
-        across = len(crops[0].pixels) // np.array(STRIDES)
+        strides = np.array(self.backbone.strides)
+        across = len(crops[0].pixels) // strides
         starts = np.cumsum([0, *per_cell * across**2])
-        centres = (edges[:, :2] + sides / 2) / np.array(STRIDES)[grid, None]
+        centres = (edges[:, :2] + sides / 2) / strides[grid, None]
         centres = centres.clip(0, across[grid, None] - 1e-6)
         column, row = centres.astype(np.int64).T
         places = starts[grid] + (row * across[grid] + column) * per_cell[grid] + anchor
@@ -171,9 +172,9 @@ class YOLODetector(DarknetDetector):
 
     def _priors(self, height: int, width: int) -> Tensor:
         """(P, 5): each prediction's column, row and stride, and its anchor's sides."""
-        grids, parts = self.config.grids, []
+        config, grids, parts = self.config, self.config.grids, []
         for grid in np.unique(grids):
-            stride, anchors = STRIDES[grid], np.array(self.config.anchors)[grids == grid]
+            stride, anchors = config.backbone.strides[grid], np.array(config.anchors)[grids == grid]
             row, column, anchor = np.indices((height // stride, width // stride, len(anchors)))
             fields = column, row, np.full_like(row, stride), anchors[anchor]
             parts.append(np.column_stack([f.reshape(row.size, -1) for f in fields]))

@@ -74,12 +74,14 @@ def rivals(baseline: Arm, dataset: Dataset) -> list[Arm]:
     assert isinstance(baseline.detector, CenterNet)
     share = min(2 * baseline.detector.backbone.channels / Hourglass104.width, 1)
     width = max(round(share * Darknet53.width), 2)
+    # Below paper scale objects are shrunk, so the rivals' finest map has CenterNet's stride.
+    backbone = Darknet53(width, stages=4) if share < 1 else Darknet53()
     anchors = fit_anchors(baseline.views.sides_seen(dataset.split("train")), 9)
     measures = tuple(name for name in baseline.testing.measures if name != "losses")
     yolo = replace(
         baseline,
         name="yolov3",
-        detector=YOLOv3(anchors, by_size=True, backbone=Darknet53(width)),
+        detector=YOLOv3(anchors, by_size=True, backbone=backbone),
         testing=replace(baseline.testing, nms_iou=yolov3.NMS_IOU, measures=measures),
     )
     return [*(arm for arm in yolov3.rivals(yolo, measures) if arm.name != "rfcn"), yolo]

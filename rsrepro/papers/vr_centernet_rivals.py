@@ -22,15 +22,22 @@ def _whole(baseline: Arm) -> Arm:
 
 
 PAPER = _whole(vr_centernet_modules.PAPER)
-# About as many parameters as DLAs.
-_DARKNETS = {"laptop": Darknet53(width=16, widest=256), "smoke": yolov3.NARROW["smoke"]}
+_LAPTOP_WIDTH, _LAPTOP_HEADS = 8, 64
+# Shrunken objects can be smaller than a cell at stride 8. Four stages have DLAs' strides.
+_DARKNETS = {
+    "laptop": Darknet53(width=12, widest=128, stages=4),
+    "smoke": replace(yolov3.NARROW["smoke"], stages=4),
+}
 _SMOKE_STEPS = 2
 _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 
 
 def recipe(scale: str, dataset: Dataset) -> Arm:
-    """The whole of VR-CenterNet, trained as in Table 4."""
+    """VR-CenterNet with all its modules, trained as in Table 4 but narrower below paper scale."""
     arm = vr_centernet_modules.recipe(scale, dataset)
+    if scale == "laptop":
+        arm = arm.with_detector(arm.name, head_width=_LAPTOP_HEADS)
+        arm = arm.with_backbone(arm.name, width=_LAPTOP_WIDTH)
     if scale == "smoke":
         arm = vr_centernet.shortened(arm, _SMOKE_STEPS)
         arm = replace(arm, views=replace(arm.views, size=_DARKNET_SIZE, zoom=None))

@@ -21,7 +21,7 @@ from rsrepro.models.adaptive import Beta
 from rsrepro.training.predict import Predictor
 
 _TIMED_IMAGES = 5
-_SHRUNK = ("width", "widest", "groups", "head_width", "proposals", "sampled")
+_SHRUNK = ("stages", "width", "widest", "groups", "head_width", "proposals", "sampled")
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
