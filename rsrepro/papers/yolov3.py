@@ -102,8 +102,10 @@ def rivals(baseline: Arm, measures: tuple[Measure, ...] = ("costs", "sizes")) ->
     backbone, side = baseline.detector.backbone, baseline.views.size
     low, high = span_of(baseline.detector.anchors)
     regions = regions_for(side)
+    # SSD has no second stage to mend a coarse match, so its boxes grow as fast as its cells do.
+    largest = max(high, low * 2**2.5)
     detectors: dict[str, DetectorConfig] = {
-        "ssd": SSD((round(low / side, 3), round(high / side, 3)), backbone=backbone),
+        "ssd": SSD((round(low / side, 3), round(largest / side, 3)), backbone=backbone),
         "faster_rcnn": FasterRCNN((low, high), *regions, backbone=backbone),
         "rfcn": RFCN((low, high), *regions, backbone=backbone),
     }
