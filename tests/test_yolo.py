@@ -24,6 +24,7 @@ from rsrepro.models.selective_kernel import SelectiveKernel
 from rsrepro.models.ssd import SSD
 from rsrepro.models.yolo import IGNORED, YOLOv3
 from rsrepro.papers import balance_factor, sk_yolov3
+from rsrepro.papers.yolov3 import rivals
 from rsrepro.report.layers import selective_kernels
 
 NINE = ((6, 6), (8, 12), (12, 8), (16, 16), (16, 28), (28, 16), (36, 36), (30, 56), (56, 30))
@@ -240,6 +241,13 @@ def test_the_paper_scale_is_the_papers_and_anchors_never_see_the_test_split():
     assert sk == sk_yolov3.PRESCRIBED.paper(
         replace(dataset, splits={"train": dataset.split("train")})
     )
+
+
+def test_small_objects_stay_on_fine_grids_for_yolo_and_for_ssd():
+    baseline = sk_yolov3.PRESCRIBED.recipe("laptop", sk_yolov3.SK_YOLOV3.generate(8, 2))
+    assert baseline.detector.per_cell[-1] == 0
+    scales = rivals(baseline)[0].detector.build(1).parts.anchor_generator.scales
+    assert np.diff(np.log2(scales)) == pytest.approx(1, abs=0.01)
 
 
 def test_each_bin_of_an_rfcn_region_reads_its_own_map():
