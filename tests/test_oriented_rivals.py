@@ -22,7 +22,7 @@ from rsrepro.models.oriented_rcnn import OrientedFasterRCNN
 from rsrepro.models.retinanet import RotatedRetinaNet
 from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers.dsconv_cbam import DSCONV_CBAM, rivals
-from rsrepro.papers.vr_centernet_rivals import TABLE1, anchor_based
+from rsrepro.papers.vr_centernet_rivals import TABLE1, anchor_based, at_own_rate
 from rsrepro.settings import Settings
 from rsrepro.training import arm, measures
 from rsrepro.training.probes import at_full_size
@@ -89,6 +89,13 @@ def test_below_paper_scale_no_rival_has_a_coarser_grid_than_centernet():
             maps = detector.backbone.build()(torch.empty(2, 3, 64, 64))
         assert [64 // one.shape[-1] for one in maps] == detector.backbone.strides == [4, 8, 16]
         assert at_full_size(detector).backbone == Darknet53()
+
+
+def test_a_searched_rate_applies_only_at_the_scale_of_its_search():
+    ships = TABLE1.generate(4, 1)
+    retinanet = anchor_based(TABLE1.recipe("laptop", ships), ships, "laptop")[0]
+    assert at_own_rate(retinanet, "laptop").schedule.learning_rate == 0.004
+    assert at_own_rate(retinanet, "paper") == retinanet
 
 
 def test_angle_errors_subsets_and_enclosing_boxes_by_hand():

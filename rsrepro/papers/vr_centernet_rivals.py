@@ -28,6 +28,8 @@ _DARKNETS = {
     "laptop": Darknet53(width=12, widest=128, stages=4),
     "smoke": replace(yolov3.NARROW["smoke"], stages=4),
 }
+# Where an arm did better than at the baseline's rate. docs/scales.md has the search.
+_LAPTOP_RATES = {"retinanet": 4e-3, "yolov3": 16e-3, "faster_rcnn": 16e-3}
 _SMOKE_STEPS = 2
 _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 
@@ -56,6 +58,13 @@ def anchor_based(baseline: Arm, dataset: Dataset, scale: str) -> list[Arm]:
         "faster_rcnn": OrientedFasterRCNN((low, high), *regions, backbone=backbone),
     }
     return [replace(baseline, name=name, detector=one) for name, one in detectors.items()]
+
+
+def at_own_rate(arm: Arm, scale: str) -> Arm:
+    """With the learning rate that suited it best. Only the laptop scale has been searched."""
+    if scale != "laptop" or arm.name not in _LAPTOP_RATES:
+        return arm
+    return replace(arm, schedule=replace(arm.schedule, learning_rate=_LAPTOP_RATES[arm.name]))
 
 
 def fast_recipe(baseline: Arm, dataset: Dataset) -> Arm:
