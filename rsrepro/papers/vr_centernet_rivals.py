@@ -29,7 +29,7 @@ _DARKNETS = {
     "smoke": replace(yolov3.NARROW["smoke"], stages=4),
 }
 # Where an arm did better than at the baseline's rate. docs/scales.md has the search.
-_LAPTOP_RATES = {"retinanet": 4e-3, "yolov3": 16e-3, "faster_rcnn": 16e-3}
+_LAPTOP_RATES = {"horizontal": 16e-3, "retinanet": 4e-3, "yolov3": 16e-3, "faster_rcnn": 16e-3}
 _SMOKE_STEPS = 2
 _DARKNET_SIZE = 64  # Its deepest map must be more than one cell.
 
