@@ -24,6 +24,7 @@ from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
 from rsrepro.report.report import Report, record_files
 from rsrepro.settings import Settings, project_path
+from rsrepro.timing import timed_in_turn
 from rsrepro.training import jobs
 from rsrepro.training.arm import Arm
 from rsrepro.training.forecast import forecast
@@ -31,6 +32,7 @@ from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 from rsrepro.training.probes import activation, at_full_size
 from rsrepro.training.provenance import differences
+from rsrepro.training.record import Record
 from rsrepro.training.run import Run, Runner
 
 
@@ -45,10 +47,6 @@ def _own_hardware(settings: Settings) -> Hardware:
             "to a cluster with CLUSTER=slurm, or give DEVICE=cpu to train for weeks."
         )
     return hardware
-
-
-def _with_whole_backbone(detector: Any) -> Any:
-    return replace(detector, backbone=at_full_size(detector.backbone))
 
 
 class Experiment:
@@ -69,9 +67,9 @@ class Experiment:
         if settings.weights:
             self.baseline = replace(self.baseline, pretrained=not from_scratch)
         if weights:  # They fit no narrowed backbone.
-            self.baseline = replace(
-                self.baseline, detector=_with_whole_backbone(self.baseline.detector)
-            )
+            detector: Any = self.baseline.detector
+            whole = at_full_size(detector.backbone)
+            self.baseline = self.baseline.with_detector(self.baseline.name, backbone=whole)
         is_demo = self.dataset.generated or settings.scale == "smoke"
         self.seeds: list[int] = settings.seeds or ([0] if is_demo else [0, 1, 2])
 
@@ -142,7 +140,6 @@ class Experiment:
     def _complete(self, planned: Sequence[Run], arms: Sequence[Arm]) -> None:
         """Publish each run as it ends. One that fails does not stop the others."""
         runs, runner, failures = {run.title: run for run in planned}, self._runner, []
-        departures = differences(self.table.paper_recipe(self.dataset), arms[0])
         reused = {title: runner.complete(run) for title, run in runs.items() if run.is_finished}
         works = {t: partial(Runner.complete, run=run) for t, run in runs.items() if t not in reused}
         for title, outcome in chain(reused.items(), jobs.outcomes(works, runner, self.settings)):
@@ -153,17 +150,23 @@ class Experiment:
                 publish.add_failure(self.folder, run.arm.name, run.seed)
                 continue
             print(f"{title}: AP50 {outcome.scores['ap50']:.2f}, AP75 {outcome.scores['ap75']:.2f}")
-            context = {
-                "scale": self.settings.scale,
-                "position": [arm.name for arm in arms].index(run.arm.name),
-                "departures": departures,
-                "changes": differences(arms[0], run.arm),
-            }
-            publish.add_record(self.folder, outcome, context)
+            self._publish(outcome, run.arm, arms)
         if failures:
             raise RunFailedError(
                 f"{len(failures)} of {len(runs)} runs failed. {' '.join(failures)}"
             )
+        if works and self.settings.scale != "smoke" and self.settings.cluster != "slurm":
+            for run, record in timed_in_turn(planned, runner):
+                self._publish(record, run.arm, arms)
+
+    def _publish(self, record: Record, arm: Arm, arms: Sequence[Arm]) -> None:
+        context = {
+            "scale": self.settings.scale,
+            "position": [one.name for one in arms].index(arm.name),
+            "departures": differences(self.table.paper_recipe(self.dataset), arms[0]),
+            "changes": differences(arms[0], arm),
+        }
+        publish.add_record(self.folder, record, context)
 
     def score_files(self, folders: str | Sequence[str] | None) -> dict[str, dict[str, float]]:
         """Other detectors' scores on the test images, from folders of Task 1 files."""
