@@ -179,3 +179,16 @@ def test_the_command_reports_alike_on_several_cores(folder, monkeypatch):
     (folder / "README.md").unlink()
     assert rsrepro("report", "--results", folder.parents[1]).returncode == 0
     assert (folder / "README.md").read_text() == page
+
+
+def test_a_swapped_part_lists_only_the_settings_that_both_kinds_have(folder):
+    changes = {
+        "detector.code": ["VectorCode", "SizeCode"],
+        "detector.code.ws": ["slender", None],
+        "detector.code.size_weight": [0.4, 0.1],
+        "views.zoom": [None, 0.5],
+    }
+    context = CONTEXT | {"position": 2, "changes": changes}
+    publish.add_record(folder, made_up_record("other", 0, 50), context)
+    listed = tables.arm_changes(Report.load(folder))["setting"].tolist()
+    assert listed == ["detector.code", "detector.code.size_weight", "views.zoom"]

@@ -1,11 +1,12 @@
 """Tables and figures that set unlike detectors side by side. A docstring opens with its caption."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rsrepro.report.figures import seed_lines
+from rsrepro.report.figures import key_once, seed_lines
 from rsrepro.report.report import Report
 from rsrepro.report.style import arm_colours, panels
 from rsrepro.report.tables import METRICS, costs, spreads
@@ -52,23 +53,27 @@ def accuracy_and_speed(report: Report) -> Figure:
     """AP against images a second, one image at a time. Each dot is a seed that learnt."""
     with panels(2, size=(4.2, 3.6)) as (figure, axes):
         for panel, metric in zip(axes, ("ap50", "ap75"), strict=True):
-            for arm, colour in arm_colours(report.arms).items():
+            # Eight arms are too many to tell apart by colour alone.
+            for (arm, colour), marker in zip(arm_colours(report.arms).items(), cycle("osD^vP*X")):
                 runs = [r.scores for r in report.records if r.arm == arm and r.learnt]
                 if points := [(run["fps"], run[metric]) for run in runs if "fps" in run]:
-                    panel.plot(*zip(*points, strict=True), "o", color=colour, label=arm)
+                    panel.plot(*zip(*points, strict=True), marker, color=colour, label=arm)
             panel.set(xlabel="images a second", ylabel=f"{METRICS[metric]} (%)", ylim=(0, 100))
             panel.set_xlim(left=0)
-        if (key := axes[0].get_legend_handles_labels())[0]:
-            figure.legend(*key, loc="outside upper center", ncols=4, frameon=False)
+        key_once(figure)
     return figure
 
 
 def angle_errors(report: Report) -> Figure:
     """The mean error in angle of found objects, by their true angle. 0° and 180° are horizontal."""
-    with panels(1, size=(8.4, 3.6)) as (figure, (axes,)):
-        seed_lines(axes, report, "angle_error", "degrees")
-        axes.set(xlabel="true angle of the long side (°)", ylabel="error (°)", ylim=(0, None))
-        axes.set_xticks(range(0, 181, 30))
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside right center", frameon=False)
+    backbones = {record.arm: record.config["detector.backbone"] for record in report.records}
+    codes = [arm for arm in report.arms if backbones[arm] == backbones[report.arms[0]]]
+    groups = {"on one network": codes, "other detectors": [a for a in backbones if a not in codes]}
+    with panels(2, size=(4.2, 3.8), sharey=True) as (figure, axes):
+        for panel, (title, arms) in zip(axes, groups.items(), strict=True):
+            seed_lines(panel, report, "angle_error", "degrees", arms)
+            panel.set(title=title, xlabel="true angle of the long side (°)")
+            panel.set_xticks(range(0, 181, 45))
+        axes[0].set(ylabel="error (°)", ylim=(0, None))
+        key_once(figure)
     return figure

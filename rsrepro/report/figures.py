@@ -1,6 +1,6 @@
 """The figures of every table. The first line of each docstring is its caption on the page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,11 +82,11 @@ def _losses(report: Report, terms: list[str]) -> Figure:
 
 def precision_recall(report: Report) -> Figure:
     """Interpolated precision against recall. Thin lines are seeds; thick ones are their means."""
-    with panels(2) as (figure, axes):
+    with panels(2, size=(4.2, 3.6)) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
             seed_lines(panel, report, "precision_recall", metric)
             panel.set(title=title, xlabel="recall (%)", ylabel="precision (%)", ylim=(0, 102))
-        axes[0].legend()
+        key_once(figure)
     return figure
 
 
@@ -146,8 +146,12 @@ def seed_bars(axes: Axes, report: Report, metric: str) -> None:
     sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
 
 
-def seed_lines(axes: Axes, report: Report, curve: str, series: str) -> None:
-    for arm, colour in arm_colours(report.arms).items():
+def seed_lines(
+    axes: Axes, report: Report, curve: str, series: str, arms: Iterable[str] | None = None
+) -> None:
+    colours = arm_colours(report.arms)
+    for arm in report.arms if arms is None else arms:
+        colour = colours[arm]
         records = [r for r in report.records if r.arm == arm and series in r.curves.get(curve, {})]
         for record in records:
             values, style = record.curves[curve], "-" if record.learnt else ":"

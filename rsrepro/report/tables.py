@@ -167,11 +167,11 @@ def arm_changes(report: Report) -> pd.DataFrame:
         other = next(
             (claim.other for claim in compared if claim.arm == arm and arm != first), first
         )
-        # Two kinds of detector have few settings in common. Their records hold them all.
-        is_rival = own.get("detector") != settings.get(other, base).get("detector")
-        for name, before in settings.get(other, base).items():
-            if own[name] != before and not (is_rival and name.startswith("detector.")):
-                rows.append((arm, other, name, _setting(before), _setting(own[name])))
+        changed = {k: (v, own[k]) for k, v in settings.get(other, base).items() if own[k] != v}
+        for name, pair in changed.items():
+            # Of a part that is swapped, show only the settings that both kinds have.
+            if None not in pair or not name.startswith(tuple(f"{part}." for part in changed)):
+                rows.append((arm, other, name, *map(_setting, pair)))
     return pd.DataFrame(rows, columns=["arm", "differs from", "setting", "there", "here"])
 
 
