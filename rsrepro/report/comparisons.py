@@ -5,6 +5,7 @@ from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from rsrepro.report.figures import key_once, seed_lines
 from rsrepro.report.report import Report
@@ -19,7 +20,7 @@ def quoted(report: Report) -> pd.DataFrame:
 
 
 def trained(report: Report, others: Mapping[str, Mapping[str, float]] = {}) -> pd.DataFrame:
-    """Trained here, on one split and one number of crops. Only `fast` draws its crops its own way.
+    """Trained here, on one split and one number of crops. The fast arm draws them in its own way.
 
     `others` are further rows, from `Experiment.score_files`.
     """
@@ -59,7 +60,10 @@ def accuracy_and_speed(report: Report) -> Figure:
                 if points := [(run["fps"], run[metric]) for run in runs if "fps" in run]:
                     panel.plot(*zip(*points, strict=True), marker, color=colour, label=arm)
             panel.set(xlabel="images a second", ylabel=f"{METRICS[metric]} (%)", ylim=(0, 100))
-            panel.set_xlim(left=0)
+            panel.set_xscale("log")  # One fast arm would crowd the others together.
+            panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            panel.xaxis.set_major_formatter("{x:g}")
+            panel.xaxis.set_minor_formatter("")
         key_once(figure)
     return figure
 
