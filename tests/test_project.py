@@ -18,7 +18,7 @@ TIERS = [
     {"boxes"},
     {"data", "losses", "models"},
     {"metrics", "training"},
-    {"papers", "fast"},
+    {"papers", "fast", "timing"},
     {"report"},
     {"experiment", "notebook", "cli", "__main__", "__init__"},
 ]

@@ -86,7 +86,7 @@ def _beats(name: str, arm: str, printed: float | None = None) -> Difference:
 _OF_THE_CODE = (
     _beats("angle regression (implied)", "angle"),
     Difference(
-        "Near horizontal, regressed angles are further off (degrees; implied)",
+        "Angles err more near horizontal (°; implied)",
         "boundary_angle_error",
         "angle",
         PAPER.name,
