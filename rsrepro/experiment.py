@@ -32,7 +32,6 @@ from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 from rsrepro.training.probes import activation, at_full_size
 from rsrepro.training.provenance import differences
-from rsrepro.training.record import Record
 from rsrepro.training.run import Run, Runner
 
 
@@ -140,6 +139,16 @@ class Experiment:
     def _complete(self, planned: Sequence[Run], arms: Sequence[Arm]) -> None:
         """Publish each run as it ends. One that fails does not stop the others."""
         runs, runner, failures = {run.title: run for run in planned}, self._runner, []
+        departures = differences(self.table.paper_recipe(self.dataset), arms[0])
+        contexts = {
+            arm.name: {
+                "scale": self.settings.scale,
+                "position": position,
+                "departures": departures,
+                "changes": differences(arms[0], arm),
+            }
+            for position, arm in enumerate(arms)
+        }
         reused = {title: runner.complete(run) for title, run in runs.items() if run.is_finished}
         works = {t: partial(Runner.complete, run=run) for t, run in runs.items() if t not in reused}
         for title, outcome in chain(reused.items(), jobs.outcomes(works, runner, self.settings)):
@@ -150,23 +159,14 @@ class Experiment:
                 publish.add_failure(self.folder, run.arm.name, run.seed)
                 continue
             print(f"{title}: AP50 {outcome.scores['ap50']:.2f}, AP75 {outcome.scores['ap75']:.2f}")
-            self._publish(outcome, run.arm, arms)
+            publish.add_record(self.folder, outcome, contexts[run.arm.name])
         if failures:
             raise RunFailedError(
                 f"{len(failures)} of {len(runs)} runs failed. {' '.join(failures)}"
             )
         if works and self.settings.scale != "smoke" and self.settings.cluster != "slurm":
             for run, record in timed_in_turn(planned, runner):
-                self._publish(record, run.arm, arms)
-
-    def _publish(self, record: Record, arm: Arm, arms: Sequence[Arm]) -> None:
-        context = {
-            "scale": self.settings.scale,
-            "position": [one.name for one in arms].index(arm.name),
-            "departures": differences(self.table.paper_recipe(self.dataset), arms[0]),
-            "changes": differences(arms[0], arm),
-        }
-        publish.add_record(self.folder, record, context)
+                publish.add_record(self.folder, record, contexts[run.arm.name])
 
     def score_files(self, folders: str | Sequence[str] | None) -> dict[str, dict[str, float]]:
         """Other detectors' scores on the test images, from folders of Task 1 files."""

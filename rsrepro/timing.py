@@ -26,7 +26,6 @@ def timed_in_turn(runs: Sequence[Run], runner: Runner) -> list[tuple[Run, Record
         for _ in range(_ROUNDS)
     ]
     for (run, record), times in zip(timed, zip(*rounds, strict=True), strict=True):
-        record.seconds["image"] = round(min(times), 5)
-        record.scores["fps"] = round(1 / min(times), 4)
+        record.set_time_an_image(min(times))
         record.save(run.record)
     return timed

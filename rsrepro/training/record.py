@@ -50,6 +50,9 @@ class Record:
     def file_name(self) -> str:
         return f"{self.arm}-seed{self.seed}.json"
 
+    def set_time_an_image(self, seconds: float) -> None:
+        self.seconds["image"], self.scores["fps"] = round(seconds, 5), round(1 / seconds, 4)
+
     def save(self, path: Path) -> None:
         """One line a field, so that a diff shows which part changed."""
         fields = {"format": FORMAT, **asdict(self)}

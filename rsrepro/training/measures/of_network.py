@@ -28,9 +28,7 @@ _FULL_SIDE = 512
 
 
 def costs(run: Tested) -> None:
-    seconds = probes.seconds_an_image(run.predictor, run.images)
-    run.record.seconds["image"] = round(seconds, 5)
-    run.record.scores["fps"] = round(1 / seconds, 4)
+    run.record.set_time_an_image(probes.seconds_an_image(run.predictor, run.images))
     run.record.scores["multiply_adds"] = probes.multiply_adds(run.predictor)
 
 
