@@ -43,9 +43,9 @@ def test_a_papers_arms_are_tested_on_inputs_of_their_training_size(target):
     dataset = TABLES[target].generate(8, 1)
     for scale in SCALES:
         views = TABLES[target].recipe(scale, dataset).views
-        assert views.mosaic == 1
+        inputs = {(views.size * views.mosaic,) * 2}
         for extent in [(20, 30), (3000, 700)]:
-            assert {tuple(tile.extent) for tile in tiles(*extent, views)} == {(views.size,) * 2}
+            assert {tuple(tile.extent) for tile in tiles(*extent, views)} == inputs
 
 
 def test_the_tour_runs(tmp_path, monkeypatch):

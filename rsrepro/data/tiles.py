@@ -70,7 +70,7 @@ def _spans(extent: int, views: Views) -> list[_Span]:
         side = _on_grid((extent + (count - 1) * overlap) / count)
         starts = np.arange(count) * (side - overlap)
     else:
-        side, slack = views.size, max(extent - views.size, 0)
+        side, slack = views.input_side, max(extent - views.input_side, 0)
         count = 1 + math.ceil(slack / (side * (1 - views.tile_overlap)))
         starts = np.linspace(0, slack, count).round().astype(int)
     return _shares(extent, starts.tolist(), side)

@@ -80,6 +80,10 @@ class Views:
         if not 0 <= self.tile_overlap < 1:
             raise InputError(f"tile_overlap is {self.tile_overlap}. Give a share in [0, 1).")
 
+    @property
+    def input_side(self) -> int:
+        return self.size * self.mosaic
+
     def fitted(self, rectangles: np.ndarray, small_side: float) -> Self:
         """Zoomed out until a quarter of (N, 5) objects are under `small_side`, with a pyramid."""
         sides = rectangles[:, 2:4]

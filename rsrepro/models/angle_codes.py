@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import sigmoid_focal_loss
+lazy from torchvision.ops import sigmoid_focal_loss
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.losses.vector import offset_loss, size_loss

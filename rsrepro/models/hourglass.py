@@ -95,6 +95,11 @@ class Hourglass(nn.Module):
             else nn.Sequential(*blocks(below, _DEEPEST_BLOCKS))
         )
         self.up = nn.Sequential(*blocks(below, _BLOCKS - 1), Residual(below, here, 1, separable))
+        # At full strength, the five coarser maps start as blocky noise that drowns the finest.
+        for block in (self.down[0], self.up[-1]):
+            for layer in block.get_submodule("shortcut").modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    nn.init.constant_(layer.weight, FIRST_GAIN)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.across(x) + interpolate(self.up(self.waist(self.down(x))), scale_factor=2.0)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
+lazy from torchvision.ops import box_iou
 
 from rsrepro.boxes.corners import bounds, from_bounds, to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torchvision.models.detection.image_list import ImageList
+lazy from torchvision.models.detection.image_list import ImageList
 
 from rsrepro.models import tilted
 from rsrepro.models.detector import Detector

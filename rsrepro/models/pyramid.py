@@ -4,9 +4,9 @@ from collections import OrderedDict
 
 import numpy as np
 from torch import Tensor, nn
-from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import FeaturePyramidNetwork
+lazy from torchvision.models.detection.anchor_utils import AnchorGenerator
+lazy from torchvision.models.detection.image_list import ImageList
+lazy from torchvision.ops import FeaturePyramidNetwork
 
 from rsrepro.models.on_darknet import DarknetDetector, OnDarknet
 

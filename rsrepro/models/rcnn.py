@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torchvision.models.detection import faster_rcnn
-from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import MultiScaleRoIAlign, ps_roi_align
+lazy from torchvision.models.detection import faster_rcnn
+lazy from torchvision.models.detection.image_list import ImageList
+lazy from torchvision.ops import MultiScaleRoIAlign, ps_roi_align
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.models.detector import Detector

@@ -6,9 +6,9 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torchvision.models.detection._utils import Matcher
-from torchvision.models.detection.retinanet import RetinaNetClassificationHead
-from torchvision.ops import sigmoid_focal_loss
+lazy from torchvision.models.detection._utils import Matcher
+lazy from torchvision.models.detection.retinanet import RetinaNetClassificationHead
+lazy from torchvision.ops import sigmoid_focal_loss
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.models import tilted

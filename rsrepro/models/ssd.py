@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor, nn
-from torchvision.models.detection import ssd
-from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
-from torchvision.models.detection.image_list import ImageList
+lazy from torchvision.models.detection import ssd
+lazy from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
+lazy from torchvision.models.detection.image_list import ImageList
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.models.detector import Detector

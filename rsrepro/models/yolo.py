@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, one_hot
 from torch.nn.utils.rnn import pad_sequence
-from torchvision.ops import box_iou
+lazy from torchvision.ops import box_iou
 
 from rsrepro.boxes.anchors import Anchors, shape_iou
 from rsrepro.boxes.detections import Detections

@@ -26,13 +26,14 @@ from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 _NETWORK = CenterNet(SizeCode(), Hourglass104(), heatmap_loss=HeatmapFocalLoss(alpha=1))
 _EPOCHS, _BATCH = 90, 4
 _RATE_AN_IMAGE = 2.5e-4 / 29  # Objects as Points trains Hourglass-104 in batches of 29.
-_MEASURES: tuple[Measure, ...] = ("costs", "coco", "scenes", "objects", "full_size")
+_MEASURES: tuple[Measure, ...] = ("coco", "scenes", "objects", "full_size")
 _PAPER_TESTING = Testing(
     min_score=0.01, nms_iou=1, difficult="count", measures=(*_MEASURES, "losses"), most_boxes=100
 )
-_LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=Hourglass104.deepest_stride, balance=0.5)
-_LAPTOP_SCHEDULE = Schedule(1500, 4, 4e-3, 0.05, warmup_steps=60, optimiser="muon")
-_SMALL_SIDE = 10  # Pixels, for the object at the first quartile of size.
+# The least input that Hourglass-104 takes is 128 px. Four crops in it show four times the places.
+_LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=64, mosaic=2, sharp=True, balance=0.5)
+_LAPTOP_SCHEDULE = Schedule(1200, 16, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
+_SMALL_SIDE = 14  # Pixels, for the object at the first quartile of size.
 _GENERATED_STEPS = 150
 
 
@@ -62,9 +63,9 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
     if scale == "laptop":
         return shortened(arm, _GENERATED_STEPS if dataset.generated else None)
     smoke = replace(
-        shortened(arm, 2),
+        shortened(replace(arm, schedule=replace(arm.schedule, batch=4)), 2),
         detector=replace(_NETWORK, backbone=Hourglass104(width=4), head_width=4),
-        views=replace(arm.views, zoom=None, levels=1),
+        views=replace(arm.views, size=arm.views.input_side, mosaic=1, zoom=None, levels=1),
     )
     return replace(smoke, testing=replace(arm.testing, measures=(*_MEASURES[:-1], "losses")))
 

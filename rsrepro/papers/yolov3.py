@@ -99,7 +99,7 @@ def regions_for(side: int) -> tuple[int, int]:
 def rivals(baseline: Arm, measures: tuple[Measure, ...] = ("costs", "sizes")) -> list[Arm]:
     """SSD, Faster R-CNN and R-FCN, with the baseline's backbone and the span of its anchors."""
     assert isinstance(baseline.detector, YOLOv3)
-    backbone, side = baseline.detector.backbone, baseline.views.size
+    backbone, side = baseline.detector.backbone, baseline.views.input_side
     low, high = span_of(baseline.detector.anchors)
     regions = regions_for(side)
     # SSD has no second stage to mend a coarse match, so its boxes grow as fast as its cells do.

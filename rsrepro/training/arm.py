@@ -91,7 +91,7 @@ class Arm:
             raise InputError(f"Name the arm {self.name!r} with a-z, 0-9, '-' and '_' only.")
         if self.pretrained and not self.detector.imagenet_weights:
             raise InputError(f"{self.name}: its backbone has no ImageNet weights. Give no WEIGHTS.")
-        self.detector.check_input(self.views.size * self.views.mosaic, self.schedule.batch)
+        self.detector.check_input(self.views.input_side, self.schedule.batch)
 
     def with_detector(self, name: str, **changes: Any) -> Self:
         """Another arm, which differs only in these settings of its detector."""
@@ -105,4 +105,4 @@ class Arm:
 
     @property
     def pixels_a_step(self) -> int:
-        return self.schedule.batch * (self.views.size * self.views.mosaic) ** 2
+        return self.schedule.batch * self.views.input_side**2

@@ -16,11 +16,16 @@ from torch.nn.functional import interpolate
 from torch.utils.flop_counter import FlopCounterMode
 
 from rsrepro.data.dataset import LabelledImage
+from rsrepro.data.views import Views
 from rsrepro.metrics.scores import rounded
 from rsrepro.models.adaptive import Beta
+from rsrepro.models.weights import first_model
+from rsrepro.training.arm import Arm
+from rsrepro.training.hardware import Hardware
 from rsrepro.training.predict import Predictor
 
 _TIMED_IMAGES = 5
+_FULL_SIDE = 512
 _SHRUNK = ("stages", "width", "widest", "groups", "head_width", "proposals", "sampled")
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -39,13 +44,23 @@ def at_full_size(config: Any) -> Any:
     return replace(config, **changes)
 
 
+def untrained_at_full_size(arm: Arm, classes: int, hardware: Hardware) -> tuple[Predictor, float]:
+    """The arm's network as its paper builds it, for one input of 512 px, and its parameters."""
+    model = hardware.place(first_model(at_full_size(arm.detector), classes, 0, None))
+    parameters = sizes(model)["parameters"]
+    # What an untrained network would find says nothing, so no box passes.
+    testing = replace(arm.testing, min_score=1)
+    model = model.for_testing(hardware.precision)
+    return Predictor(model, Views(_FULL_SIDE), testing, hardware), parameters
+
+
 def multiply_adds(predictor: Predictor) -> int:
-    """Of the convolutions and products for one input of the training size that holds no object."""
-    side = predictor.views.size
+    """Of the convolutions and products for one crop of the training size that holds no object."""
+    side = predictor.views.input_side
     blank = torch.zeros(1, side, side, 3, dtype=torch.uint8, device=predictor.hardware.device)
     with torch.no_grad(), predictor.hardware.autocast(), FlopCounterMode(display=False) as counter:
         predictor.model.detect(blank, min_score=1)
-    return counter.get_total_flops() // 2
+    return counter.get_total_flops() // (2 * predictor.views.mosaic**2)
 
 
 def seconds_an_image(predictor: Predictor, images: Sequence[LabelledImage]) -> float:
@@ -56,6 +71,11 @@ def seconds_an_image(predictor: Predictor, images: Sequence[LabelledImage]) -> f
         predictor(pixels)
         times.append(time.perf_counter() - started)
     return median(times[1:])
+
+
+def seconds_at_full_size(whole: Predictor, image: LabelledImage) -> float:
+    """A pass takes seconds on a CPU, so only a GPU repeats it."""
+    return seconds_an_image(whole, [image] * (_TIMED_IMAGES if whole.hardware.on_gpu else 1))
 
 
 def activation(predictor: Predictor, pixels: np.ndarray) -> np.ndarray:

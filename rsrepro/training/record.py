@@ -53,6 +53,9 @@ class Record:
     def set_time_an_image(self, seconds: float) -> None:
         self.seconds["image"], self.scores["fps"] = round(seconds, 5), round(1 / seconds, 4)
 
+    def set_time_at_full_size(self, seconds: float) -> None:
+        self.scores["full_size_ms"] = round(1000 * seconds, 2)
+
     def save(self, path: Path) -> None:
         """One line a field, so that a diff shows which part changed."""
         fields = {"format": FORMAT, **asdict(self)}

@@ -4,27 +4,22 @@ Only YOLOv3 has "ease" and "anchors".
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from rsrepro.boxes.anchors import mean_best_iou
-from rsrepro.data.views import Views
 from rsrepro.losses.balance import log_ease
 from rsrepro.metrics.scores import (
     rounded,
 )
-from rsrepro.models.weights import first_model
 from rsrepro.models.yolo import IGNORED, YOLODetector
 from rsrepro.training import probes
 from rsrepro.training.measures.tested import Tested
-from rsrepro.training.predict import Predictor
 
 _EASE_EDGES = (0, 0.1, 0.5, 0.9, 0.99, 1)
 _EASE_BATCHES = 10
 _SIDE_BINS = 32
-_FULL_SIDE = 512
 
 
 def costs(run: Tested) -> None:
@@ -33,16 +28,12 @@ def costs(run: Tested) -> None:
 
 
 def full_size(run: Tested) -> None:
-    """The arm's network as its paper builds it, untrained, on one input of 512 px."""
-    config, hardware = probes.at_full_size(run.batches.arm.detector), run.predictor.hardware
-    model = hardware.place(first_model(config, len(run.dataset.classes), run.record.seed, None))
-    scores = run.record.scores
-    scores["full_size_parameters"] = probes.sizes(model)["parameters"]
-    # What an untrained network would find says nothing, so no box passes.
-    testing = replace(run.predictor.testing, min_score=1)
-    whole = Predictor(model.for_testing(hardware.precision), Views(_FULL_SIDE), testing, hardware)
-    scores["full_size_multiply_adds"] = probes.multiply_adds(whole)
-    scores["full_size_ms"] = round(1000 * probes.seconds_an_image(whole, run.images[:1] * 2), 2)
+    whole, parameters = probes.untrained_at_full_size(
+        run.batches.arm, len(run.dataset.classes), run.predictor.hardware
+    )
+    run.record.scores["full_size_parameters"] = parameters
+    run.record.scores["full_size_multiply_adds"] = probes.multiply_adds(whole)
+    run.record.set_time_at_full_size(probes.seconds_at_full_size(whole, run.images[0]))
 
 
 def activations(run: Tested) -> None:
