@@ -87,7 +87,8 @@ class Experiment:
         if default.is_dir() and any(layout in wanted for layout, _ in locate(default)):
             return read_dataset(default, wanted)
         print(f"No {' or '.join(wanted)} in data/ and no DATA given: using generated scenes.")
-        return self.table.generate()
+        is_smoke = self.settings.scale == "smoke"  # Planning hundreds of scenes takes seconds.
+        return self.table.generate(*self.table.smoke_images) if is_smoke else self.table.generate()
 
     def _prepare(self, dataset: Dataset) -> Dataset:
         dataset = without_leaks(self.table.narrow(with_test_split(dataset)))

@@ -84,7 +84,7 @@ class Table:
     title: str
     source: str
     datasets: tuple[str, ...]  # The paper's own first, then its stand-ins.
-    generate: Callable[[], Dataset]
+    generate: Callable[..., Dataset]  # Takes counts of training and test scenes, with defaults.
     recipe: Callable[[str, Dataset], Arm]  # The baseline at a scale.
     paper_recipe: Callable[[Dataset], Arm]  # The paper's own, to list departures from.
     printed: Mapping[str, Mapping[str, float]]  # By arm, then metric.

@@ -32,8 +32,8 @@ _PAPER_TESTING = Testing(
 )
 # The least input that Hourglass-104 takes is 128 px. Four crops in it show four times the places.
 _LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=64, mosaic=2, sharp=True, balance=0.5)
-_LAPTOP_SCHEDULE = Schedule(1200, 16, 8e-3, 0.05, warmup_steps=60, optimiser="muon")
-_SMALL_SIDE = 14  # Pixels, for the object at the first quartile of size.
+_LAPTOP_SCHEDULE = Schedule(1000, 16, 16e-3, 0.05, warmup_steps=60, optimiser="muon")
+_SMALL_SIDE = 15  # Pixels, for the object at the first quartile of size.
 _GENERATED_STEPS = 150
 
 
