@@ -18,7 +18,10 @@ from rsrepro.models.weights import first_model
 from rsrepro.papers.dsconv_cbam import DSCONV_CBAM
 from rsrepro.report import layers
 from rsrepro.training.arm import Arm, Schedule
-from rsrepro.training.probes import at_full_size
+from rsrepro.training.arm import Testing as Limits
+from rsrepro.training.hardware import Hardware
+from rsrepro.training.predict import Predictor
+from rsrepro.training.probes import at_full_size, multiply_adds
 
 
 def narrow(**switches):
@@ -68,6 +71,22 @@ def test_both_stacks_are_taught_and_only_the_last_detects(rng):
             parameter.fill_(torch.nan)
         after = model.for_testing(torch.float32).detect(torch.from_numpy(pixels), 0.005)[0]
     assert len(before) and after.scores.max() == pytest.approx(before.scores.max(), rel=1e-4)
+
+
+def test_an_untrained_hourglass_passes_on_its_finest_map():
+    stacks = first_model(CenterNet(SizeCode(), Hourglass104(16)), 1, 0, None).decoder
+    given = torch.rand(4, 16, 32, 32, generator=torch.Generator().manual_seed(0))
+    both = torch.stack([given.flatten(), stacks.first[0](given).flatten()])
+    assert torch.corrcoef(both)[0, 1] > 0.5
+
+
+def test_multiply_adds_are_for_one_crop_of_a_mosaic():
+    model, hardware = narrow().build(1).eval(), Hardware.choose("cpu")
+    whole, quarter = (
+        multiply_adds(Predictor(model, views, Limits(), hardware))
+        for views in (Views(128), Views(64, mosaic=2))
+    )
+    assert quarter == whole // 4 > 0
 
 
 def test_the_size_code_by_hand():

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from rsrepro.report.report import Report
 from rsrepro.report.style import PALETTE, arm_colours, panels
 from rsrepro.report.verdicts import Finding
 
 _THRESHOLDS = {"ap50": "IoU above 0.5", "ap75": "IoU above 0.75"}
+_DOTS: dict[str, Any] = {"marker": "o", "markersize": 2.5, "linestyle": "", "color": "0.15"}
 
 
 def differences(report: Report) -> Figure:
@@ -112,18 +111,30 @@ def ap_in_bands(report: Report, curve: str, banded_by: str) -> Figure:
     ).astype(dict.fromkeys(_THRESHOLDS, float))
     frame = frame[frame["objects"] > 0].reset_index()
     frame["band"] = frame["x"] + "\n(" + frame["objects"].astype(str) + ")"
-    colours = arm_colours(report.arms)
     with panels(2, size=(4.2, 3.9)) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
-            shared: dict[str, Any] = {"x": "band", "y": metric, "hue": "arm", "ax": panel}
-            shared["legend"] = False
-            sns.barplot(frame, palette=colours, errorbar=None, saturation=1, **shared)
-            black = dict.fromkeys(colours, "0.15")
-            sns.stripplot(frame, palette=black, dodge=True, jitter=False, size=3, **shared)
+            grouped_bars(panel, report, frame, "band", metric)
             panel.set(title=title, xlabel=f"{banded_by} (objects)", ylabel="AP (%)", ylim=(0, 100))
-        key = [Patch(color=colour, label=arm) for arm, colour in colours.items()]
-        figure.legend(handles=key, loc="outside upper center", ncols=4, frameon=False)
+        key_of_bars(figure)
     return figure
+
+
+def grouped_bars(axes: Axes, report: Report, frame: pd.DataFrame, group: str, value: str) -> None:
+    """A bar for each arm in each group, with a dot for each of the frame's rows."""
+    groups, arms = pd.Index(frame[group].unique()), frame.groupby("arm", sort=False)
+    width, colours = 0.8 / max(len(arms), 1), arm_colours(report.arms)
+    for place, (arm, rows) in enumerate(arms):
+        x = groups.get_indexer(rows[group]) - 0.4 + (place + 0.5) * width
+        means = rows[value].groupby(x).mean()
+        axes.bar(means.index, means, width, color=colours[arm], edgecolor="white", label=arm)
+        axes.plot(x, rows[value], **_DOTS)
+    axes.set_xticks(range(len(groups)), groups)
+    axes.xaxis.grid(False)
+
+
+def key_of_bars(figure: Figure) -> None:
+    bars = figure.axes[0].containers
+    figure.legend(handles=bars, loc="outside upper center", ncols=4, frameon=False)
 
 
 def scores_by_arm(report: Report) -> Figure:
@@ -131,19 +142,22 @@ def scores_by_arm(report: Report) -> Figure:
     with panels(2, size=(4.2, 1 + 0.3 * len(report.arms)), sharey=True) as (figure, axes):
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
             seed_bars(panel, report, metric)
-            panel.set(title=title, xlabel="AP (%)", ylabel="", xlim=(0, 100))
+            panel.set(title=title, xlabel="AP (%)", xlim=(0, 100))
     return figure
 
 
 def seed_bars(axes: Axes, report: Report, metric: str) -> None:
     """A run that failed is a dot, and no part of its arm's bar."""
     frame = pd.DataFrame(
-        {"arm": r.arm, "score": r.scores.get(metric, np.nan), "learnt": r.learnt}
-        for r in report.records
-    )
-    shared: dict[str, Any] = {"x": "score", "y": "arm", "order": report.arms, "ax": axes}
-    sns.barplot(frame[frame["learnt"]], color=PALETTE[9], errorbar=None, **shared)
-    sns.stripplot(frame, color="0.15", jitter=False, size=3, **shared)
+        [(report.arms.index(r.arm), r.scores.get(metric), r.learnt) for r in report.records],
+        columns=["row", "score", "learnt"],
+    ).astype({"score": float})
+    means = frame[frame["learnt"]].groupby("row")["score"].mean()
+    axes.barh(means.index, means, color=PALETTE[9])
+    axes.plot(frame["score"], frame["row"], **_DOTS)
+    axes.set_yticks(range(len(report.arms)), report.arms)
+    axes.set_ylim(len(report.arms) - 0.5, -0.5)
+    axes.yaxis.grid(False)
 
 
 def seed_lines(

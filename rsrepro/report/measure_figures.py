@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from rsrepro.metrics.kappa import MIN_SCORE
-from rsrepro.report.figures import ap_in_bands, seed_bars, seed_lines
+from rsrepro.report.figures import ap_in_bands, grouped_bars, key_of_bars, seed_bars, seed_lines
 from rsrepro.report.report import Report
 from rsrepro.report.style import arm_colours, panels
 
@@ -21,7 +21,7 @@ def on_to_off(report: Report) -> Figure:
     with panels(1, size=(6, 1 + 0.3 * len(report.arms))) as (figure, (axes,)):
         seed_bars(axes, report, "on_to_off")
         axes.axvline(1, color="0.4", linewidth=1)
-        axes.set(xlabel="activation on objects / off objects", ylabel="")
+        axes.set(xlabel="activation on objects / off objects")
     return figure
 
 
@@ -57,7 +57,7 @@ def anchors(report: Report) -> Figure:
             if not index:
                 boxes = record.curves["box_sides"]
                 counts = np.ma.masked_equal(boxes["by_height"], 0)
-                shades = sns.blend_palette(["0.92", "0.45"], as_cmap=True)
+                shades = LinearSegmentedColormap.from_list("greys", ["0.92", "0.45"])
                 cells = axes.pcolormesh(boxes["x"], boxes["x"], counts, cmap=shades)
                 figure.colorbar(cells, label="boxes")
             style = {"color": arm_colours(report.arms)[record.arm], "markersize": 8, "mew": 2}
@@ -109,7 +109,7 @@ def confusion(report: Report) -> Figure:
 
 
 def _matrix(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
-    """Shaded by the share of each row. seaborn's heatmap would draw the figure for each panel."""
+    """Shaded by the share of each row."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
@@ -132,24 +132,12 @@ def ease(report: Report) -> Figure:
             pairwise([0, *seed["x"]]), seed["samples"], seed["loss"], strict=True
         )
     ]
-    frame, colours = (
-        pd.DataFrame(rows, columns=["arm", "θ", "samples", "loss"]),
-        arm_colours(report.arms),
-    )
+    frame = pd.DataFrame(rows, columns=["arm", "θ", "samples", "loss"])
     with panels(2) as (figure, axes):
         for panel, share in zip(axes, ("samples", "loss"), strict=True):
-            legend = panel is axes[0]
-            sns.barplot(
-                frame,
-                x="θ",
-                y=share,
-                hue="arm",
-                palette=colours,
-                errorbar=None,
-                legend=legend,
-                ax=panel,
-            )
+            grouped_bars(panel, report, frame, "θ", share)
             panel.set(xlabel="θ, from hard to easy", ylabel=f"share of the {share} (%)")
         axes[0].set(yscale="log", ylim=(1e-3, 150))
         axes[0].yaxis.set_major_formatter("{x:g}")
+        key_of_bars(figure)
     return figure

@@ -1,5 +1,6 @@
 """Writing the results folder."""
 
+import gc
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
@@ -76,7 +77,8 @@ def _write_reports(reports: list[Report], cores: int) -> None:
         for report in reports:
             _write_report(report)
         return
-    # A forked process need not import PyTorch again.
+    # A forked process need not import PyTorch again, nor search its objects for garbage.
+    gc.freeze()
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
     with ProcessPoolExecutor(min(cores, len(reports)), context) as pool:
         list(pool.map(_load_and_write, [report.folder for report in reports]))

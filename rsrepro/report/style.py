@@ -6,16 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-import seaborn as sns
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from rsrepro.files import replacing
 
-PALETTE = sns.color_palette("colorblind")
-_STYLE: Any = dict(sns.axes_style("whitegrid")) | {
+# seaborn's "colorblind".
+PALETTE = (
+    *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),
+    *("#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"),
+)
+_STYLE: Any = dict(plt.style.library["seaborn-v0_8-whitegrid"]) | {
     "font.sans-serif": ["DejaVu Sans"],  # It ships with matplotlib, so all machines draw alike.
     "grid.color": "0.9",
+    "legend.frameon": True,
+    "xtick.major.pad": 7,
+    "ytick.major.pad": 7,
     "axes.titlesize": "medium",
     "text.parse_math": False,  # Users' names stay text.
 }
