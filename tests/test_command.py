@@ -15,7 +15,7 @@ from dataclasses import fields
 import pytest
 import torch
 from conftest import ROOT
-from helpers import COMMAND, rsrepro, write_ssdd
+from helpers import rsrepro, write_ssdd
 
 from rsrepro.cli import main
 from rsrepro.errors import InputError
@@ -35,8 +35,9 @@ def record_in(folder):
 
 
 def python_with(setup):
-    """The command, after some set-up code."""
-    return [sys.executable, "-c", f"{setup}\nfrom rsrepro.cli import main\nmain()"]
+    """The command, after some set-up code. It saves no figure, which would double its time."""
+    no_figures = "from rsrepro.report import style\nstyle.save = lambda *_: None"
+    return [sys.executable, "-c", f"{setup}\n{no_figures}\nfrom rsrepro.cli import main\nmain()"]
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +110,7 @@ def test_a_killed_table_resumes_even_with_two_commands_at_once(finished, bars, t
     assert subprocess.run([*doomed, *arguments], cwd=tmp_path).returncode == -signal.SIGKILL
 
     options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
-    both = [subprocess.Popen([*COMMAND, *arguments], **options) for _ in range(2)]
+    both = [subprocess.Popen([*python_with(""), *arguments], **options) for _ in range(2)]
     output = "".join(process.communicate()[0] for process in both)
     assert [process.returncode for process in both] == [0, 0]
     assert (output.count("resuming"), output.count("reusing")) == (1, 1)

@@ -70,9 +70,10 @@ def test_a_local_job_that_crashes_loses_no_other(experiment):
     assert (report.arms, report.failed) == (["baseline"], ["crash, seed 0"])
 
 
-def test_a_local_job_whose_run_two_processes_share(experiment):
-    (record,) = experiment(cluster="local", gpus=2).run(BASELINE).records
-    assert (record.hardware["processes"], record.batch_pieces) == (2, 2)
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_local_job_whose_run_some_processes_share(experiment, processes):
+    (record,) = experiment(cluster="local", gpus=processes).run(BASELINE).records
+    assert record.hardware["processes"] == record.batch_pieces == processes
     assert sum(record.curves["ap_by_aspect"]["objects"]) == 2 * 4, "each image is scored once"
 
 

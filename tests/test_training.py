@@ -56,7 +56,8 @@ def same(first, second):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_an_easy_task_is_learnt(bars, tmp_path, device):
     runner = Runner(bars, tmp_path, Hardware.choose(device))
-    arm = replace(TINY, schedule=replace(TINY.schedule, steps=250, batch=8, learning_rate=8e-3))
+    faster = {"steps": 100, "batch": 8, "learning_rate": 16e-3, "optimiser": "muon"}
+    arm = replace(TINY, schedule=replace(TINY.schedule, **faster))
     assert runner.complete(runner.plan(arm, 0)).scores["ap50"] > 70
 
 

@@ -34,7 +34,6 @@ _PAPER_TESTING = Testing(
 _LAPTOP_VIEWS = replace(yolov3.LAPTOP_VIEWS, size=64, mosaic=2, sharp=True, balance=0.5)
 _LAPTOP_SCHEDULE = Schedule(1000, 16, 16e-3, 0.05, warmup_steps=60, optimiser="muon")
 _SMALL_SIDE = 15  # Pixels, for the object at the first quartile of size.
-_GENERATED_STEPS = 150
 
 
 def paper(dataset: Dataset) -> Arm:
@@ -61,13 +60,17 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
         testing=replace(_PAPER_TESTING, nms_iou=yolov3.NMS_IOU),
     )
     if scale == "laptop":
-        return shortened(arm, _GENERATED_STEPS if dataset.generated else None)
+        return _brief(arm, steps=100, batch=6) if dataset.generated else arm
     smoke = replace(
-        shortened(replace(arm, schedule=replace(arm.schedule, batch=4)), 2),
+        _brief(arm, steps=2, batch=4),
         detector=replace(_NETWORK, backbone=Hourglass104(width=4), head_width=4),
         views=replace(arm.views, size=arm.views.input_side, mosaic=1, zoom=None, levels=1),
     )
     return replace(smoke, testing=replace(arm.testing, measures=(*_MEASURES[:-1], "losses")))
+
+
+def _brief(arm: Arm, steps: int, batch: int) -> Arm:
+    return shortened(replace(arm, schedule=replace(arm.schedule, batch=batch)), steps)
 
 
 def rivals(baseline: Arm, dataset: Dataset) -> list[Arm]:

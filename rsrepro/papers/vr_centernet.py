@@ -44,7 +44,7 @@ SMOKE = replace(
     LAPTOP,
     detector=NARROW,
     views=replace(LAPTOP.views, size=48, near_objects=1.0, near_clutter=0.0),
-    schedule=Schedule(250, 12, 1.6e-2, 0.05, warmup_steps=20, optimiser="muon"),
+    schedule=Schedule(150, 12, 1.6e-2, 0.05, warmup_steps=20, optimiser="muon"),
 )
 
 _SCALES = {"paper": PAPER, "laptop": LAPTOP, "smoke": SMOKE}
