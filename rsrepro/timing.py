@@ -1,39 +1,42 @@
 """Timing a table's finished runs side by side, since a machine's speed drifts while they train."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rsrepro.training.probes import seconds_an_image, seconds_at_full_size, untrained_at_full_size
 from rsrepro.training.record import Record
 from rsrepro.training.run import Run, Runner
 
 _ROUNDS = 3
+_FULL_SIZE_ROUNDS = 2  # A pass takes seconds on a CPU.
 
 
 def timed_in_turn(runs: Sequence[Run], runner: Runner) -> list[tuple[Run, Record]]:
     """Time the runs again, and put the times in their records. Those from other hardware stay."""
-    here, loaded = runner.hardware.describe(), [(run, Record.load(run.record)) for run in runs]
+    images, here = runner.dataset.split("test"), runner.hardware.describe()
+    loaded = [(run, Record.load(run.record)) for run in runs]
     timed = [(run, record) for run, record in loaded if here.items() <= record.hardware.items()]
-    _time_as_trained([pair for pair in timed if "image" in pair[1].seconds], runner)
-    _time_at_full_size([pair for pair in timed if "full_size_ms" in pair[1].scores], runner)
+
+    def as_trained(run: Run) -> float:
+        return seconds_an_image(runner.predictor(run), images)
+
+    def at_full_size(run: Run) -> float:
+        whole, _ = untrained_at_full_size(run.arm, len(runner.dataset.classes), runner.hardware)
+        return seconds_at_full_size(whole, images[0])
+
+    wanted = [(run, record) for run, record in timed if "image" in record.seconds]
+    for record, seconds in _best_rounds(wanted, as_trained, _ROUNDS):
+        record.set_time_an_image(seconds)
+    wanted = [(run, record) for run, record in timed if "full_size_ms" in record.scores]
+    for record, seconds in _best_rounds(wanted, at_full_size, _FULL_SIZE_ROUNDS):
+        record.set_time_at_full_size(seconds)
     for run, record in timed:
         record.save(run.record)
     return timed
 
 
-def _time_as_trained(timed: Sequence[tuple[Run, Record]], runner: Runner) -> None:
-    """A run keeps its best round, since whatever else the machine does can only slow one."""
-    images = runner.dataset.split("test")
-    rounds = [
-        [seconds_an_image(runner.predictor(run), images) for run, _ in timed]
-        for _ in range(_ROUNDS)
-    ]
-    for (_, record), times in zip(timed, zip(*rounds, strict=True), strict=True):
-        record.set_time_an_image(min(times))
-
-
-def _time_at_full_size(timed: Sequence[tuple[Run, Record]], runner: Runner) -> None:
-    """One round, since a pass takes seconds on a CPU and each seed repeats it."""
-    classes, image = len(runner.dataset.classes), runner.dataset.split("test")[0]
-    for run, record in timed:
-        whole, _ = untrained_at_full_size(run.arm, classes, runner.hardware)
-        record.set_time_at_full_size(seconds_at_full_size(whole, image))
+def _best_rounds(
+    timed: Sequence[tuple[Run, Record]], seconds: Callable[[Run], float], rounds: int
+) -> list[tuple[Record, float]]:
+    """Whatever else the machine does can only slow a round."""
+    times = [[seconds(run) for run, _ in timed] for _ in range(rounds)]
+    return [(record, min(own)) for (_, record), *own in zip(timed, *times, strict=True)]

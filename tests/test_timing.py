@@ -13,7 +13,7 @@ def test_runs_are_timed_in_turn_once_they_have_all_trained(tmp_path, monkeypatch
     # The machine slows down ninefold during the first round and for all of the last.
     times = iter([0.1, 1.8, 0.12, 0.2, 0.9, 1.8])
     monkeypatch.setattr(timing, "seconds_an_image", lambda *_: next(times))
-    at_full_size = iter([4, 3])
+    at_full_size = iter([8, 3, 4, 6])
     monkeypatch.setattr(timing, "seconds_at_full_size", lambda *_: next(at_full_size))
     monkeypatch.setattr(probes, "at_full_size", lambda detector: detector)
     monkeypatch.setattr(experiment, "forecast", lambda *_: None)
