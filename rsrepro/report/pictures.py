@@ -1,7 +1,9 @@
 """Detections drawn over images."""
 
+import math
 from collections.abc import Mapping, Sequence
 
+import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -16,6 +18,7 @@ from rsrepro.report.style import panels
 
 MIN_SCORE = 0.3
 _TRUE, _FOUND = "#56b4e9", "#ffb000"
+_LONGEST_SHOWN = 2048  # Pixels.
 
 
 def spread_of(images: Sequence[LabelledImage], count: int = 3) -> list[LabelledImage]:
@@ -82,7 +85,12 @@ def tiling(scene: LabelledImage, tiles: Sequence[LabelledImage]) -> Figure:
 
 def _draw(axes: Axes, image: LabelledImage, title: str, line_width: float = 1) -> None:
     pixels = image.pixels()
-    axes.imshow(pixels, extent=(0, pixels.shape[1], pixels.shape[0], 0))
+    height, width = pixels.shape[:2]
+    # matplotlib resamples in floats, which takes gigabytes for a large scene.
+    if (shrink := max(height, width) / _LONGEST_SHOWN) > 1:
+        sides = math.ceil(width / shrink), math.ceil(height / shrink)
+        pixels = cv2.resize(pixels, sides, interpolation=cv2.INTER_AREA)
+    axes.imshow(pixels, extent=(0, width, height, 0))
     _outline(axes, image.corners, _TRUE, line_width)
     axes.set_title(title)
     axes.axis("off")
