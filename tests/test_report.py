@@ -148,6 +148,17 @@ def test_records_copied_from_another_machine_merge_but_their_times_do_not(tmp_pa
     assert found["fps"].by_seed == pytest.approx((0.5, 0.5))
 
 
+@pytest.mark.parametrize(("score", "warns"), [("fps", 1), ("full_size_ms", 1), ("kappa50", 0)])
+def test_a_page_says_when_its_times_mix_machines(folder, score, warns):
+    report = Report.load(folder)
+    records = [
+        replace(r, scores=r.scores | {score: 9}, hardware=r.hardware | {"name": r.arm})
+        for r in report.records
+    ]
+    said = " ".join(pages.standing(replace(report, records=records)))
+    assert said.count("timed on different hardware") == warns
+
+
 @pytest.mark.parametrize(("text", "message"), [("{", "not a run"), ('{"format": 99}', "newer")])
 def test_an_unreadable_record_is_named(folder, text, message):
     (folder / "ws-seed1.json").write_text(text)

@@ -50,8 +50,8 @@ def label_findings(axes: Axes, findings: Sequence[Finding]) -> None:
 
 
 def key_once(figure: Figure) -> None:
-    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
-    if shown := [line for label, line in lines.items() if not str(label).startswith("_")]:
+    marks = {m.get_label(): m for axes in figure.axes for m in (*axes.lines, *axes.containers)}
+    if shown := [mark for label, mark in marks.items() if not str(label).startswith("_")]:
         figure.legend(handles=shown, loc="outside upper right", ncols=4, frameon=False)
 
 
@@ -115,7 +115,7 @@ def ap_in_bands(report: Report, curve: str, banded_by: str) -> Figure:
         for panel, (metric, title) in zip(axes, _THRESHOLDS.items(), strict=True):
             grouped_bars(panel, report, frame, "band", metric)
             panel.set(title=title, xlabel=f"{banded_by} (objects)", ylabel="AP (%)", ylim=(0, 100))
-        key_of_bars(figure)
+        key_once(figure)
     return figure
 
 
@@ -130,11 +130,6 @@ def grouped_bars(axes: Axes, report: Report, frame: pd.DataFrame, group: str, va
         axes.plot(x, rows[value], **_DOTS)
     axes.set_xticks(range(len(groups)), groups)
     axes.xaxis.grid(False)
-
-
-def key_of_bars(figure: Figure) -> None:
-    bars = figure.axes[0].containers
-    figure.legend(handles=bars, loc="outside upper center", ncols=4, frameon=False)
 
 
 def scores_by_arm(report: Report) -> Figure:

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from rsrepro.metrics.kappa import MIN_SCORE
-from rsrepro.report.figures import ap_in_bands, grouped_bars, key_of_bars, seed_bars, seed_lines
+from rsrepro.report.figures import ap_in_bands, grouped_bars, key_once, seed_bars, seed_lines
 from rsrepro.report.report import Report
 from rsrepro.report.style import arm_colours, panels
 
@@ -139,5 +139,5 @@ def ease(report: Report) -> Figure:
             panel.set(xlabel="θ, from hard to easy", ylabel=f"share of the {share} (%)")
         axes[0].set(yscale="log", ylim=(1e-3, 150))
         axes[0].yaxis.set_major_formatter("{x:g}")
-        key_of_bars(figure)
+        key_once(figure)
     return figure

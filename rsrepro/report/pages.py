@@ -24,6 +24,7 @@ from rsrepro.report import (
     tile_tables,
 )
 from rsrepro.report.report import Report
+from rsrepro.report.verdicts import TIMES
 from rsrepro.settings import NOTEBOOKS
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![a-z0-9])_|_(?![a-z0-9])")
@@ -146,7 +147,7 @@ def standing(report: Report) -> list[str]:
             "Batches were cut into pieces, to fit memory or to share them among GPUs, and the list "
             "of runs shows where. BatchNorm sees one piece at a time, which can move a score."
         )
-    if len({record.machine for record in report.records if "image" in record.seconds}) > 1:
+    if len({record.machine for record in report.records if record.scores.keys() & TIMES}) > 1:
         sentences.append(
             "These runs were timed on different hardware, so the tables' times mix it. A claim "
             "about time uses only the seeds whose two arms ran on the same kind."

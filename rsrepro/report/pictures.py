@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from rsrepro.boxes.corners import from_bounds
@@ -60,10 +62,10 @@ def activations(image: LabelledImage, maps: Mapping[str, np.ndarray]) -> Figure:
     highest = max(np.quantile(one, 0.999) for one in relative.values())
     size = 4.2, 0.3 + 3.7 * pixels.shape[0] / pixels.shape[1]
     with panels(2, len(maps) // 2 + 1, size=size) as (figure, axes):
-        axes[0].imshow(pixels)
+        _show(axes[0], pixels)
         axes[0].set_title(image.name)
         for panel, (arm, strength) in zip(axes[1:], relative.items(), strict=False):
-            shown = panel.imshow(strength, cmap="magma", vmin=0, vmax=highest)
+            shown = _show(panel, strength, cmap="magma", vmin=0, vmax=highest)
             _outline(panel, image.corners, _TRUE, width=0.5)
             panel.set_title(arm)
         for panel in axes:
@@ -84,16 +86,19 @@ def tiling(scene: LabelledImage, tiles: Sequence[LabelledImage]) -> Figure:
 
 
 def _draw(axes: Axes, image: LabelledImage, title: str, line_width: float = 1) -> None:
-    pixels = image.pixels()
+    _show(axes, image.pixels())
+    _outline(axes, image.corners, _TRUE, line_width)
+    axes.set_title(title)
+    axes.axis("off")
+
+
+def _show(axes: Axes, pixels: np.ndarray, **options: Any) -> AxesImage:
     height, width = pixels.shape[:2]
     # matplotlib resamples in floats, which takes gigabytes for a large scene.
     if (shrink := max(height, width) / _LONGEST_SHOWN) > 1:
         sides = math.ceil(width / shrink), math.ceil(height / shrink)
         pixels = cv2.resize(pixels, sides, interpolation=cv2.INTER_AREA)
-    axes.imshow(pixels, extent=(0, width, height, 0))
-    _outline(axes, image.corners, _TRUE, line_width)
-    axes.set_title(title)
-    axes.axis("off")
+    return axes.imshow(pixels, extent=(0, width, height, 0), **options)
 
 
 def _outline(axes: Axes, corners: np.ndarray, colour: str, width: float = 1) -> None:

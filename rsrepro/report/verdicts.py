@@ -12,7 +12,7 @@ from rsrepro.training.record import Record
 
 Standing = Literal["replication", "indicative", "demo"]
 Verdict = Literal["supported", "contradicted", "inconclusive", "no verdict"]
-_TIMES = ("fps", "full_size_ms")
+TIMES = ("fps", "full_size_ms")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def judge(claim: Claim, records: Sequence[Record], standing: Standing) -> Findin
         return Finding(claim, reason=f"these runs have no {claim.metric}")
     if not seeds:
         return Finding(claim, reason=f"needs runs of {' and '.join(arms)} that learnt")
-    if claim.metric in _TIMES:
+    if claim.metric in TIMES:
         seeds = [seed for seed in seeds if len({usable[arm, seed].machine for arm in arms}) == 1]
         if not seeds:
             return Finding(claim, reason="needs both arms timed on the same hardware")
