@@ -9,11 +9,12 @@ from rsrepro.boxes.iou import envelopes, group_spacing, paired_iou
 _BLOCK = 256
 
 
-def nms(found: Detections, iou: float) -> Detections:
+def nms(found: Detections, iou: float, most: int | None = None) -> Detections:
     """Drop each box that overlaps a better, kept box of its class by more than `iou`.
 
     The result is sorted by score. Boxes are settled in blocks, best first, and only kept boxes
     look for neighbours outside their block, so a pile of boxes does not cost its square.
+    With `most`, it stops once it has kept so many.
     """
     found = found.best_first()
     outlines = envelopes(found.corners, found.labels, group_spacing(found.corners))
@@ -33,7 +34,9 @@ def nms(found: Detections, iou: float) -> Detections:
         for better, worse in zip(*clashes(*pairs), strict=True):
             if alive[better]:
                 alive[worse] = False
+        if most is not None and alive[: start + _BLOCK].sum() >= most:
+            break
         kept = block[alive[block]]
         sources, neighbours = tree.query(outlines[kept])
         alive[clashes(kept[sources], neighbours)[1]] = False
-    return found[alive]
+    return found[alive][:most]

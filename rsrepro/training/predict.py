@@ -34,7 +34,7 @@ class Predictor:
     def __call__(self, pixels: np.ndarray) -> Detections:
         """(H, W, 3) RGB bytes → detections in the frame of its labels, with tiles merged."""
         found = Detections.join(map(self._in_level, self.views.pyramid(pixels)))
-        found = nms(found, self.testing.nms_iou)[: self.testing.most_boxes]
+        found = nms(found, self.testing.nms_iou, self.testing.most_boxes)
         return replace(found, corners=found.corners - self.label_offset)
 
     def many(self, images: Iterable[np.ndarray]) -> Iterator[Detections]:
