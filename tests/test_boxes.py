@@ -85,6 +85,21 @@ def test_nms_equals_the_greedy_rule(rng, count):
         if not len(rivals) or shapely_iou(rivals, corners[index]).max() <= 0.2:
             kept.append(index)
     assert np.array_equal(nms(found, 0.2).scores, found.scores[kept])
+    for most in (1, 30, len(kept) - 1, 10_000) if count > 1 else (1,):
+        assert np.array_equal(nms(found, 0.2, most).scores, found.scores[kept[:most]])
+
+
+def test_nms_looks_no_further_once_it_has_the_most_boxes(rng, monkeypatch):
+    compared = []
+
+    def counting(first, second):
+        compared.append(len(first))
+        return paired_iou(first, second)
+
+    monkeypatch.setattr("rsrepro.boxes.nms.paired_iou", counting)
+    corners = to_corners(random_rectangles(rng, 20_000, extent=1000))
+    assert len(nms(Detections(corners, rng.random(20_000), np.zeros(20_000, int)), 0.5, 100)) == 100
+    assert 0 < sum(compared) < 1000
 
 
 def test_nms_of_one_large_pile(rng):
