@@ -57,7 +57,9 @@ def main(data: Path = Path("data"), parts: str = _BY_DEFAULT, seeds: str = "0 1 
             with tempfile.TemporaryDirectory() as work:
                 results = PARTS[name](races.Race(data.resolve(), Path(work), seed, peer))
             short = json.loads(json.dumps(results), parse_float=lambda x: float(f"{float(x):.5g}"))
-            kept.setdefault(name, {})[str(seed)] = short | {"made": made}
+            # A step's gain depends on the processor's precision, so each keeps its own figures.
+            key = made["hardware"]["precision"] if PARTS[name] is pieces.step else str(seed)
+            kept.setdefault(name, {})[key] = short | {"made": made}
             write_text(page.MEASUREMENTS, json.dumps(kept, indent=1) + "\n")
     page.write()
     if "gpu_tests" in chosen and (failed := kept["gpu_tests"]["0"]["failed"]):

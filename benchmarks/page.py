@@ -22,7 +22,7 @@ _RACES = ("sixth", "ten", "hour")
 
 
 def measurements() -> dict[str, Any]:
-    """By part, then by seed."""
+    """By part, then by seed or, for `step`, by precision."""
     return json.loads(MEASUREMENTS.read_bytes()) if MEASUREMENTS.exists() else {}
 
 

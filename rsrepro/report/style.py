@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from rsrepro.files import replacing
 
@@ -48,7 +50,13 @@ def arm_colours(arms: Sequence[str]) -> dict[str, Any]:
 
 
 def save(figure: Figure, path: Path) -> None:
-    """As PNG or JPEG. `Figure.savefig` would draw it twice."""
+    """A chart as PNG, or a picture as JPEG. `Figure.savefig` would draw it twice."""
     figure.set_dpi(100)
-    with replacing(path) as partial, plt.rc_context(_STYLE):
-        getattr(FigureCanvasAgg(figure), f"print_{path.suffix[1:]}")(partial)
+    canvas = FigureCanvasAgg(figure)
+    with plt.rc_context(_STYLE):
+        canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    if path.suffix == ".png":  # A chart has few colours, and a palette takes a third of the space.
+        image = image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    with replacing(path) as partial:
+        image.save(partial, Image.registered_extensions()[path.suffix])
