@@ -50,7 +50,8 @@ def label_findings(axes: Axes, findings: Sequence[Finding]) -> None:
 
 
 def key_once(figure: Figure) -> None:
-    marks = {m.get_label(): m for axes in figure.axes for m in (*axes.lines, *axes.containers)}
+    drawn: list[Any] = [mark for axes in figure.axes for mark in (*axes.lines, *axes.containers)]
+    marks = {mark.get_label(): mark for mark in drawn}
     if shown := [mark for label, mark in marks.items() if not str(label).startswith("_")]:
         figure.legend(handles=shown, loc="outside upper right", ncols=4, frameon=False)
 
