@@ -204,6 +204,8 @@ class Experiment:
 
     def _predictors(self, arm_names: Sequence[str]) -> dict[str, Predictor]:
         """Of the first seed: the named arms that ran or, if none did, the first two that did."""
+        if not self._runs:
+            raise InputError("There are no runs to draw. Let `experiment.run` finish first.")
         first = [run for run in self._runs if run.seed == self.seeds[0]]
         runs = [run for run in first if run.arm.name in arm_names] or first[:2]
         return {run.arm.name: self._runner.predictor(run) for run in runs}

@@ -58,6 +58,8 @@ def test_a_run_that_diverges_loses_no_other_and_is_named_until_it_is_made(experi
         table.run(arm_whose_loss("ws", lambda: torch.nan), BASELINE)
     assert Report.load(table.folder).arms == ["baseline"]
     assert "these runs failed: ws, seed 0." in (table.folder / "README.md").read_text("utf-8")
+    with pytest.raises(InputError, match="no runs to draw"):
+        table.detections("baseline")
     assert not table.run(replace(BASELINE, name="ws"), BASELINE).failed
 
 

@@ -250,6 +250,22 @@ def test_small_objects_stay_on_fine_grids_for_yolo_and_for_ssd():
     assert np.diff(np.log2(scales)) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize("side", [24, 48, 52])
+def test_a_selective_kernels_gradients_in_bf16_are_those_of_fp32(side):
+    torch.manual_seed(0)
+    unit = SelectiveKernel(16, 32, groups=8).to(memory_format=torch.channels_last)
+    x = torch.randn(8, 16, side, side).contiguous(memory_format=torch.channels_last)
+    weights, wanted, found = (
+        [unit.near[0].weight, unit.far[0].weight],
+        torch.randn(32, side, side),
+        [],
+    )
+    for in_bf16 in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, in_bf16):
+            found.append(torch.autograd.grad((unit(x) * wanted).sum(), weights))
+    assert all((full - half).norm() < 0.2 * full.norm() for full, half in zip(*found, strict=True))
+
+
 def test_each_bin_of_an_rfcn_region_reads_its_own_map():
     pool, maps = PositionSensitive(1, classes=1, bins=2, stride=8), torch.zeros(1, 5, 2, 2, 8, 8)
     pool.score_maps = nn.Identity()

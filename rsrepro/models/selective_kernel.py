@@ -26,7 +26,13 @@ class SelectiveKernel(nn.Module):
         self.select = nn.Conv2d(hidden, 2 * outputs, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        near, far = self.near(x), self.far(x)
+        near = self.near(x)
+        if self.training and x.is_cpu:
+            # In bf16, oneDNN gets a grouped, dilated convolution's weight gradient wrong.
+            with torch.autocast("cpu", enabled=False):
+                far = self.far(x.to(self.select.weight.dtype)).to(near.dtype)
+        else:
+            far = self.far(x)
         pooled = near.mean((2, 3), keepdim=True) + far.mean((2, 3), keepdim=True)
         logits = self.select(self.squeeze(pooled)).chunk(2, dim=1)
         # A softmax across two branches is the sigmoid of their difference.
