@@ -54,6 +54,7 @@ def text() -> str:
         learnt=LEARNT_AP50,
         sides=_SIDES,
         spread=spread,
+        least=lambda *path: min(values(*path)),
         mean=lambda *path: fmean(values(*path)),
     )
 
