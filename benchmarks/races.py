@@ -107,7 +107,7 @@ def ten(race: Race) -> dict[str, Any]:
 def hour(race: Race) -> dict[str, Any]:
     # An hour is too long to search, so it gets the larger input and its usual augmentation.
     race = replace(race, peer=replace(race.peer, size=416, mosaic=True))
-    return race.equal_time("ssdd", 60) | {"detect": race.detect_speeds("scratch")}
+    return race.equal_time("ssdd", 60)
 
 
 def _other(race: Race, name: str, **changes: Any) -> dict[str, Any]:
