@@ -19,12 +19,12 @@ from rsrepro.boxes.corners import to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.crops import Crops
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.harbour import harbour_dataset
+from rsrepro.data.generated.harbour import harbour_dataset
 from rsrepro.data.readers.layouts import read_truth
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import match
-from rsrepro.models.dla import DLAs
+from rsrepro.models.backbones.dla import DLAs
 from rsrepro.models.weights import first_model
 from rsrepro.papers import vr_centernet, vr_centernet_modules, vr_centernet_rivals
 from rsrepro.training import loop

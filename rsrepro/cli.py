@@ -22,7 +22,7 @@ from rsrepro.settings import Settings, project_path
 lazy from rsrepro import fast
 lazy from rsrepro.data import check as checking
 lazy from rsrepro.data import fetch as fetching
-lazy from rsrepro.data import scenes
+lazy from rsrepro.data import tiled_scenes
 lazy from rsrepro.data.coco import write_coco
 lazy from rsrepro.data.inputs import named_images
 lazy from rsrepro.data.readers.layouts import read_dataset
@@ -247,8 +247,8 @@ def tile(
     keep: Annotated[float, _option("SHARE", "Of its area, for a cut object to stay.")] = 0.7,
 ) -> None:
     """Cut scenes into tiles, with horizontal boxes in COCO's JSON format."""
-    tiling = scenes.Tiling(size, overlap, keep)
-    dataset = scenes.tiled(read_dataset(data), tiling, out)
+    tiling = tiled_scenes.Tiling(size, overlap, keep)
+    dataset = tiled_scenes.tiled(read_dataset(data), tiling, out)
     for split, images in dataset.splits.items():
         write_coco(out / f"{split}.json", images, dataset.classes)
         print(f"{out / f'{split}.json'}: {len(images)} tiles")

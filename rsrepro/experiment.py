@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers.layouts import locate, read_dataset
 from rsrepro.data.readers.task1 import task1_files
-from rsrepro.data.scenes import scenes_of, tiled
 from rsrepro.data.splits import for_validation, sample, with_test_split, without_leaks
+from rsrepro.data.tiled_scenes import scenes_of, tiled
 from rsrepro.errors import InputError, OutOfTimeError, RunFailedError
 from rsrepro.files import check_writable
 from rsrepro.metrics.evaluate import match_files
@@ -24,7 +24,6 @@ from rsrepro.papers.claims import Table
 from rsrepro.report import pages, pictures, publish, style
 from rsrepro.report.report import Report, record_files
 from rsrepro.settings import Settings, project_path
-from rsrepro.timing import timed_in_turn
 from rsrepro.training import jobs
 from rsrepro.training.arm import Arm
 from rsrepro.training.forecast import forecast
@@ -33,6 +32,7 @@ from rsrepro.training.predict import Predictor
 from rsrepro.training.probes import activation, at_full_size
 from rsrepro.training.provenance import differences
 from rsrepro.training.run import Run, Runner
+from rsrepro.training.timing import timed_in_turn
 
 
 def _own_hardware(settings: Settings) -> Hardware:

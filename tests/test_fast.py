@@ -25,9 +25,9 @@ from rsrepro.data.inputs import named_images
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError, OutOfTimeError
 from rsrepro.metrics.evaluate import evaluate
+from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.log_code import LogCode
-from rsrepro.models.resnet import ResNetTrunk
+from rsrepro.models.codes.log import LogCode
 from rsrepro.training import checkpoint, loop
 
 

@@ -15,10 +15,10 @@ from rsrepro.data.views import View
 from rsrepro.fast.recipe import recipe
 from rsrepro.losses.focal import SoftFocalLoss
 from rsrepro.models import centernet, weights
+from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
+from rsrepro.models.codes.log import LogCode, box_errors
 from rsrepro.models.heatmap import EllipticalHeatmap
-from rsrepro.models.log_code import LogCode, box_errors
-from rsrepro.models.resnet import ResNetTrunk
 from rsrepro.models.turns import share_turns
 from rsrepro.training.arm import Schedule
 from rsrepro.training.muon import Muon, orthogonalised

@@ -9,11 +9,11 @@ from torch import nn
 from rsrepro.boxes.corners import bounds, to_corners
 from rsrepro.data.views import View, Views
 from rsrepro.errors import InputError
+from rsrepro.models.anchored.rcnn import FasterRCNN
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.backbones.hourglass import Hourglass104, Residual
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.hourglass import Hourglass104, Residual
-from rsrepro.models.rcnn import FasterRCNN
-from rsrepro.models.size_code import SizeCode
+from rsrepro.models.codes.size import SizeCode
 from rsrepro.models.weights import first_model
 from rsrepro.papers.dsconv_cbam import DSCONV_CBAM
 from rsrepro.report import layers

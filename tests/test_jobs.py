@@ -13,9 +13,9 @@ from helpers import write_ssdd
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError, RunFailedError
 from rsrepro.experiment import Experiment
+from rsrepro.models.backbones.hourglass import Hourglass104
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.hourglass import Hourglass104
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.papers import TABLES
 from rsrepro.report.report import Report
 from rsrepro.settings import Settings

@@ -6,7 +6,7 @@ import torch
 
 from rsrepro.losses.focal import HeatmapFocalLoss
 from rsrepro.losses.vector import axis_fade, direction_loss, offset_loss, size_loss, slender_weight
-from rsrepro.models.vector_code import VectorCode, mean_slender_weight
+from rsrepro.models.codes.vector import VectorCode, mean_slender_weight
 
 T = torch.tensor
 

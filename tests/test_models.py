@@ -12,10 +12,10 @@ from rsrepro.boxes.corners import to_corners
 from rsrepro.data.views import View, Views
 from rsrepro.errors import InputError
 from rsrepro.models import weights
+from rsrepro.models.backbones.dla import DLAsLevels
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.dla import DLAsLevels
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.models.heatmap import GaussianHeatmap
-from rsrepro.models.vector_code import VectorCode
 from rsrepro.papers.vr_centernet import PAPER
 
 CONFIG = CenterNet(VectorCode(), head_width=16)

@@ -13,11 +13,11 @@ from torch import nn
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
 from rsrepro.models import weights
-from rsrepro.models.adaptive import SA, SAL, blend
+from rsrepro.models.backbones.adaptive import SA, SAL, blend
+from rsrepro.models.backbones.context import gc, gc_sal
+from rsrepro.models.backbones.dla import Dilated, DLAs
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.context import gc, gc_sal
-from rsrepro.models.dla import Dilated, DLAs
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.papers import vr_centernet_modules
 from rsrepro.training import arm, probes
 from rsrepro.training.hardware import Hardware
@@ -132,7 +132,7 @@ def test_imagenet_weights_fill_all_but_the_new_parts(tmp_path):
 
 
 def test_with_steep_sa_the_blocks_are_timms(monkeypatch):
-    monkeypatch.setattr("rsrepro.models.adaptive.BETA_RANGE", 1e7)
+    monkeypatch.setattr("rsrepro.models.backbones.adaptive.BETA_RANGE", 1e7)
     plain, adaptive = (DLAs(activation).build()[0].eval() for activation in ("relu", "sa"))
     for layer in plain.modules():
         if isinstance(layer, nn.BatchNorm2d):

@@ -15,12 +15,12 @@ from rsrepro.data import writers
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import View
 from rsrepro.experiment import Experiment
-from rsrepro.models import tilted
-from rsrepro.models.angle_codes import AngleCode, CSLCode
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.oriented_rcnn import OrientedFasterRCNN
-from rsrepro.models.retinanet import RotatedRetinaNet
-from rsrepro.models.yolo import YOLOv3
+from rsrepro.models.anchored import tilted
+from rsrepro.models.anchored.oriented_rcnn import OrientedFasterRCNN
+from rsrepro.models.anchored.retinanet import RotatedRetinaNet
+from rsrepro.models.anchored.yolo import YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.codes.angle import AngleCode, CSLCode
 from rsrepro.papers.dsconv_cbam import DSCONV_CBAM, rivals
 from rsrepro.papers.vr_centernet_rivals import TABLE1, anchor_based, at_own_rate
 from rsrepro.settings import Settings

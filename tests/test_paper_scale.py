@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from rsrepro.data.crops import Crops
-from rsrepro.data.scenes import Tiling
+from rsrepro.data.tiled_scenes import Tiling
 from rsrepro.experiment import Experiment
 from rsrepro.models.weights import first_model
 from rsrepro.notebook import find, run_directly

@@ -14,15 +14,15 @@ from rsrepro.data.readers.layouts import read_dataset
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError, RunFailedError
 from rsrepro.fast.recipe import recipe
-from rsrepro.models.angle_codes import AngleCode, CSLCode
+from rsrepro.models.anchored.yolo import YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.backbones.dla import DLAs
+from rsrepro.models.backbones.hourglass import Hourglass104
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.dla import DLAs
-from rsrepro.models.hourglass import Hourglass104
-from rsrepro.models.size_code import SizeCode
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.angle import AngleCode, CSLCode
+from rsrepro.models.codes.size import SizeCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.models.weights import first_model
-from rsrepro.models.yolo import YOLOv3
 from rsrepro.training import checkpoint, loop, parallel, rehearsal
 from rsrepro.training.arm import Arm, Schedule
 from rsrepro.training.batches import Batches

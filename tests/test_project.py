@@ -16,9 +16,10 @@ from rsrepro.settings import NOTEBOOKS, SCALES
 TIERS = [
     {"errors", "files", "settings"},
     {"boxes"},
-    {"data", "losses", "models"},
+    {"data"},
+    {"losses", "models"},
     {"metrics", "training"},
-    {"papers", "fast", "timing"},
+    {"papers", "fast"},
     {"report"},
     {"experiment", "notebook", "cli", "__main__", "__init__"},
 ]

@@ -8,8 +8,8 @@ import pytest
 from helpers import image_of, shapely_iou, square, ssdd_xml, write_ssdd
 from PIL import Image
 
-from rsrepro.data.airport import airport_dataset
 from rsrepro.data.dataset import Dataset
+from rsrepro.data.generated.airport import airport_dataset
 from rsrepro.data.images import read_image
 from rsrepro.data.places import repeats
 from rsrepro.data.readers import dota

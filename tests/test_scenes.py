@@ -12,7 +12,7 @@ from rsrepro.boxes.detections import Detections
 from rsrepro.data import crops
 from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.data.readers.layouts import read_dataset
-from rsrepro.data.scenes import Tiling, tiled
+from rsrepro.data.tiled_scenes import Tiling, tiled
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
 from rsrepro.metrics.coco import CocoScores

@@ -12,9 +12,9 @@ import rsrepro
 from rsrepro.data.readers.layouts import read_dataset
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.models.backbones.dla import DLAs
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.dla import DLAs
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.training import provenance
 from rsrepro.training.arm import Arm, Schedule
 from rsrepro.training.hardware import Hardware
@@ -126,8 +126,9 @@ def test_any_change_of_input_is_another_run(runner, bars, tmp_path, monkeypatch)
     ("file", "old", "new", "matters"),
     [
         ("losses/vector.py", "0.5 * torch.exp", "0.6 * torch.exp", True),
-        ("models/dla.py", "fine + enlarged", "fine - enlarged", True),
+        ("models/backbones/dla.py", "fine + enlarged", "fine - enlarged", True),
         ("data/crops.py", "0.299", "0.3", True),
+        ("data/generated/harbour.py", "[1000, 700]", "[1000, 701]", True),
         ("losses/vector.py", "for a square", "for any square", False),
         ("report/figures.py", "0.2", "0.3", False),
     ],

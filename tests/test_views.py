@@ -8,10 +8,10 @@ from helpers import image_of, square
 from rsrepro.boxes.corners import signed_areas, to_corners
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
-from rsrepro.data.airport import airport_dataset
 from rsrepro.data.crops import Crops, _jitter
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.harbour import harbour_dataset
+from rsrepro.data.generated.airport import airport_dataset
+from rsrepro.data.generated.harbour import harbour_dataset
 from rsrepro.data.tiles import tiles
 from rsrepro.data.views import Views
 

@@ -17,12 +17,12 @@ from rsrepro.boxes.corners import from_bounds
 from rsrepro.data.views import View, Views
 from rsrepro.errors import InputError
 from rsrepro.losses.balance import BalancedBCE
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.on_darknet import above
-from rsrepro.models.rcnn import RFCN, FasterRCNN, PositionSensitive
-from rsrepro.models.selective_kernel import SelectiveKernel
-from rsrepro.models.ssd import SSD
-from rsrepro.models.yolo import IGNORED, YOLOv3
+from rsrepro.models.anchored.on_darknet import above
+from rsrepro.models.anchored.rcnn import RFCN, FasterRCNN, PositionSensitive
+from rsrepro.models.anchored.ssd import SSD
+from rsrepro.models.anchored.yolo import IGNORED, YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.backbones.selective_kernel import SelectiveKernel
 from rsrepro.papers import balance_factor, sk_yolov3
 from rsrepro.papers.yolov3 import rivals
 from rsrepro.report.layers import selective_kernels

@@ -10,7 +10,7 @@ import numpy as np
 
 from rsrepro.boxes.corners import bounds
 from rsrepro.data.dataset import LabelledImage
-from rsrepro.data.scenes import TileImage
+from rsrepro.data.tiled_scenes import TileImage
 from rsrepro.files import write_text
 
 

@@ -124,14 +124,3 @@ class Dataset:
                 facts = [split, image.digest, image.classes, corners, image.difficult.tolist()]
                 total.update(json.dumps(facts).encode())
         return total.hexdigest()[:16]
-
-
-def generated(
-    scene: Callable[[tuple[int, int], str], LabelledImage], train: int, test: int
-) -> Dataset:
-    """So many scenes for each split, each made from a seed of its own and a name."""
-    splits = {
-        name: [scene((part, index), f"{name}{index:04}") for index in range(count)]
-        for part, (name, count) in enumerate([("train", train), ("test", test)])
-    }
-    return Dataset("generated", splits, generated=True)

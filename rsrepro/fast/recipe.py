@@ -8,10 +8,10 @@ import numpy as np
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import LONGEST, Views, levels_for
 from rsrepro.losses.focal import SoftFocalLoss
+from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
+from rsrepro.models.codes.log import LogCode
 from rsrepro.models.heatmap import EllipticalHeatmap
-from rsrepro.models.log_code import LogCode
-from rsrepro.models.resnet import ResNetTrunk
 from rsrepro.training.arm import Arm, Schedule, Testing
 
 _SMALL_SIDE = 2.7  # A small object of n pixels a side is shrunk to this times √n.

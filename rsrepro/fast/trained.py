@@ -13,9 +13,9 @@ from rsrepro.data.images import read_image
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
 from rsrepro.files import write_text
+from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.log_code import LogCode
-from rsrepro.models.resnet import ResNetTrunk
+from rsrepro.models.codes.log import LogCode
 from rsrepro.training import checkpoint
 from rsrepro.training.arm import Arm, Testing
 from rsrepro.training.hardware import Hardware

@@ -9,7 +9,7 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_rectangles
 from rsrepro.data.dataset import LabelledImage
-from rsrepro.data.scenes import scene_indices
+from rsrepro.data.tiled_scenes import scene_indices
 from rsrepro.metrics.ap import curve
 from rsrepro.metrics.matching import Matches
 

@@ -13,8 +13,8 @@ from rsrepro.boxes.corners import to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
 from rsrepro.losses.focal import HeatmapFocalLoss, SoftFocalLoss
+from rsrepro.models.backbones.dla import DLAs
 from rsrepro.models.detector import Detector
-from rsrepro.models.dla import DLAs
 from rsrepro.models.heatmap import GaussianHeatmap, Heatmap
 from rsrepro.models.layers import FIRST_LOGIT, LastThreeMaps, check_batches
 from rsrepro.models.turns import share_turns

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from rsrepro.data.landscape import landscape_dataset
+from rsrepro.data.generated.landscape import landscape_dataset
 from rsrepro.papers.claims import Difference, Score, Table
 from rsrepro.papers.yolov3 import Prescription
 

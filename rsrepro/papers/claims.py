@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.readers.layouts import LAYOUTS
-from rsrepro.data.scenes import Tiling
+from rsrepro.data.tiled_scenes import Tiling
 from rsrepro.training.arm import Arm
 
 LOST = math.nan  # A printed figure that is not in our copy of the paper.

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 from rsrepro.boxes.anchors import fit_anchors
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.district import district_dataset
-from rsrepro.data.scenes import Tiling
+from rsrepro.data.generated.district import district_dataset
+from rsrepro.data.tiled_scenes import Tiling
 from rsrepro.data.views import Views
 from rsrepro.losses.focal import HeatmapFocalLoss
+from rsrepro.models.anchored.yolo import YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.backbones.hourglass import Hourglass104
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.hourglass import Hourglass104
-from rsrepro.models.size_code import SizeCode
-from rsrepro.models.yolo import YOLOv3
+from rsrepro.models.codes.size import SizeCode
 from rsrepro.papers import yolov3
 from rsrepro.papers.claims import LOST, Difference, Ratio, Table, Tie
 from rsrepro.papers.vr_centernet import shortened

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.landscape import landscape_dataset
+from rsrepro.data.generated.landscape import landscape_dataset
 from rsrepro.data.splits import only_classes
 from rsrepro.papers.claims import Difference, Ratio, Score, Table
 from rsrepro.papers.yolov3 import Prescription

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from rsrepro.data.dataset import Dataset
-from rsrepro.data.harbour import harbour_dataset
+from rsrepro.data.generated.harbour import harbour_dataset
 from rsrepro.data.views import Views
+from rsrepro.models.backbones.dla import DLAs
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.dla import DLAs
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.papers.claims import Difference, Score, Table
 from rsrepro.training.arm import Arm, Schedule
 

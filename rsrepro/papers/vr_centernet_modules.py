@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from rsrepro.data.airport import airport_dataset
 from rsrepro.data.dataset import Dataset
+from rsrepro.data.generated.airport import airport_dataset
 from rsrepro.models.centernet import CenterNet
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 from rsrepro.papers import vr_centernet
 from rsrepro.papers.claims import Count, Difference, Score
 from rsrepro.training.arm import Arm, Testing

@@ -5,11 +5,11 @@ from dataclasses import replace
 from rsrepro.boxes.anchors import fit_anchors
 from rsrepro.data.dataset import Dataset
 from rsrepro.fast import recipe as fast
-from rsrepro.models.darknet import Darknet53
+from rsrepro.models.anchored.oriented_rcnn import OrientedFasterRCNN
+from rsrepro.models.anchored.retinanet import RotatedRetinaNet
+from rsrepro.models.anchored.yolo import YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
 from rsrepro.models.detector import DetectorConfig
-from rsrepro.models.oriented_rcnn import OrientedFasterRCNN
-from rsrepro.models.retinanet import RotatedRetinaNet
-from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers import vr_centernet, vr_centernet_modules, yolov3
 from rsrepro.papers.claims import Difference, Score
 from rsrepro.training.arm import Arm, Testing

@@ -11,11 +11,11 @@ import numpy as np
 from rsrepro.boxes.anchors import Anchors, fit_anchors
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import Views
-from rsrepro.models.darknet import Darknet53
+from rsrepro.models.anchored.rcnn import RFCN, FasterRCNN
+from rsrepro.models.anchored.ssd import SSD
+from rsrepro.models.anchored.yolo import YOLOv3
+from rsrepro.models.backbones.darknet import Darknet53
 from rsrepro.models.detector import DetectorConfig
-from rsrepro.models.rcnn import RFCN, FasterRCNN
-from rsrepro.models.ssd import SSD
-from rsrepro.models.yolo import YOLOv3
 from rsrepro.papers.vr_centernet import shortened
 from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 

@@ -8,7 +8,7 @@ from matplotlib.patches import Polygon
 from rsrepro.boxes import vector
 from rsrepro.boxes.iou import paired_iou
 from rsrepro.losses.balance import BalancedBCE
-from rsrepro.models.adaptive import blend
+from rsrepro.models.backbones.adaptive import blend
 from rsrepro.report.style import PALETTE, panels
 
 

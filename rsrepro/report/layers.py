@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import nn
 
+from rsrepro.models.backbones.darknet import Darknet53
+from rsrepro.models.backbones.hourglass import Hourglass104, Residual
+from rsrepro.models.backbones.selective_kernel import SelectiveKernel
 from rsrepro.models.centernet import CenterNet, CenterNetDetector
-from rsrepro.models.darknet import Darknet53
-from rsrepro.models.hourglass import Hourglass104, Residual
-from rsrepro.models.selective_kernel import SelectiveKernel
-from rsrepro.models.size_code import SizeCode
+from rsrepro.models.codes.size import SizeCode
 from rsrepro.training.probes import sizes
 
 

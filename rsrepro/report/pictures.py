@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from rsrepro.boxes.corners import from_bounds
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.dataset import LabelledImage
-from rsrepro.data.scenes import TileImage
+from rsrepro.data.tiled_scenes import TileImage
 from rsrepro.report.style import panels
 
 MIN_SCORE = 0.3

@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from rsrepro.data.dataset import LabelledImage
 from rsrepro.data.views import Views
 from rsrepro.metrics.scores import rounded
-from rsrepro.models.adaptive import Beta
+from rsrepro.models.backbones.adaptive import Beta
 from rsrepro.models.weights import first_model
 from rsrepro.training.arm import Arm
 from rsrepro.training.hardware import Hardware

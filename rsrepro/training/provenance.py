@@ -23,7 +23,10 @@ from rsrepro.training.arm import Arm
 
 _PACKAGE = Path(__file__).parents[1]
 # Not data/readers: whatever they change shows in the data's fingerprint.
-_TRAINING_CODE = ("boxes/**", "data", "losses/**", "metrics/**", "models/**", "training/**")
+_TRAINING_CODE = (
+    *("boxes/**", "data", "data/generated"),
+    *("losses/**", "metrics/**", "models/**", "training/**"),
+)
 _PLAIN = (bool, int, float, str, type(None))
 
 

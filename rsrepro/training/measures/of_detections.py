@@ -8,7 +8,7 @@ import numpy as np
 from rsrepro.boxes.corners import bounds, from_bounds
 from rsrepro.boxes.detections import Detections
 from rsrepro.boxes.nms import nms
-from rsrepro.data.scenes import TileImage, scenes_of
+from rsrepro.data.tiled_scenes import TileImage, scenes_of
 from rsrepro.data.weather import WEATHERS
 from rsrepro.metrics import angles
 from rsrepro.metrics.coco import CocoScores

@@ -13,7 +13,7 @@ from rsrepro.losses.balance import log_ease
 from rsrepro.metrics.scores import (
     rounded,
 )
-from rsrepro.models.yolo import IGNORED, YOLODetector
+from rsrepro.models.anchored.yolo import IGNORED, YOLODetector
 from rsrepro.training import probes
 from rsrepro.training.measures.tested import Tested
 

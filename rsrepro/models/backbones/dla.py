@@ -9,8 +9,8 @@ from torch.nn.functional import interpolate
 lazy import timm
 
 from rsrepro.errors import InputError
-from rsrepro.models.adaptive import SA
-from rsrepro.models.context import gc, gc_sal
+from rsrepro.models.backbones.adaptive import SA
+from rsrepro.models.backbones.context import gc, gc_sal
 from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
 
 _LEVELS = ("base_layer", "level0", "level1", "level2", "level3", "level4")

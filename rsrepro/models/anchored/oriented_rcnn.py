@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 lazy from torchvision.models.detection.image_list import ImageList
 
-from rsrepro.models import tilted
+from rsrepro.models.anchored import tilted
+from rsrepro.models.anchored.rcnn import FasterRCNN, TwoStageDetector
 from rsrepro.models.detector import Detector
-from rsrepro.models.rcnn import FasterRCNN, TwoStageDetector
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ lazy from torchvision.models.detection.retinanet import RetinaNetClassificationH
 lazy from torchvision.ops import sigmoid_focal_loss
 
 from rsrepro.boxes.detections import Detections
-from rsrepro.models import tilted
+from rsrepro.models.anchored import tilted
+from rsrepro.models.anchored.on_darknet import OnDarknet, above, matched_objects
+from rsrepro.models.anchored.pyramid import PyramidDetector
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import FIRST_LOGIT
-from rsrepro.models.on_darknet import OnDarknet, above, matched_objects
-from rsrepro.models.pyramid import PyramidDetector
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from rsrepro.models.adaptive import SAL
+from rsrepro.models.backbones.adaptive import SAL
 
 _SQUEEZE, _WIDENING = 4, 16
 

@@ -9,8 +9,8 @@ lazy from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
 lazy from torchvision.models.detection.image_list import ImageList
 
 from rsrepro.boxes.detections import Detections
+from rsrepro.models.anchored.on_darknet import DarknetDetector, OnDarknet, above, matched_objects
 from rsrepro.models.detector import Detector
-from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above, matched_objects
 
 _ASPECTS = [[2], [2, 3], [2, 3]]
 

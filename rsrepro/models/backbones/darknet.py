@@ -8,8 +8,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from rsrepro.errors import InputError
+from rsrepro.models.backbones.selective_kernel import SelectiveKernel
 from rsrepro.models.layers import FIRST_GAIN, LastThreeMaps
-from rsrepro.models.selective_kernel import SelectiveKernel
 
 BLOCKS = (1, 2, 8, 8, 4)
 MAPS = 3

@@ -12,10 +12,10 @@ lazy from torchvision.ops import box_iou
 from rsrepro.boxes.corners import bounds, from_bounds, to_corners, to_rectangles
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
-from rsrepro.models.darknet import Darknet53
+from rsrepro.models.anchored.tilted import tilted
+from rsrepro.models.backbones.darknet import Darknet53
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import check_batches
-from rsrepro.models.tilted import tilted
 
 
 @dataclass(frozen=True, kw_only=True)

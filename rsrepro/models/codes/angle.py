@@ -14,7 +14,7 @@ lazy from torchvision.ops import sigmoid_focal_loss
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.losses.vector import offset_loss, size_loss
-from rsrepro.models.vector_code import VectorCode
+from rsrepro.models.codes.vector import VectorCode
 
 _DEGREES = 180
 

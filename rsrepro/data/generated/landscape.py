@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from rsrepro.boxes.corners import bounds, from_bounds
-from rsrepro.data.airport import Airport, anywhere
-from rsrepro.data.dataset import Dataset, LabelledImage, generated
-from rsrepro.data.painting import BOX, fill, mirrored, paint, placed
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.generated import generated_dataset
+from rsrepro.data.generated.airport import Airport, anywhere
+from rsrepro.data.generated.painting import BOX, fill, mirrored, paint, placed
 
 _TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _DISC = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
@@ -40,7 +41,7 @@ def landscape_dataset(kinds: Sequence[str], train: int = 160, test: int = 20) ->
                     plan.add(kind, anywhere(length, length * breadth, rng))
         return plan.labelled(name)
 
-    return generated(scene, train, test)
+    return generated_dataset(scene, train, test)
 
 
 class Landscape(Airport):

@@ -11,8 +11,9 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.iou import paired_iou
-from rsrepro.data.dataset import Dataset, LabelledImage, generated
-from rsrepro.data.painting import BOX, axes, fill, ground, mirrored, paint, weathered
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.generated import generated_dataset
+from rsrepro.data.generated.painting import BOX, axes, fill, ground, mirrored, paint, weathered
 
 _EXTENT = np.array([640, 448])
 _CAR = mirrored([[-1, 0.7], [-0.85, 1], [0.7, 1], [1, 0.6]])
@@ -23,7 +24,7 @@ _FUSELAGE = mirrored([[-1, 0.03], [-0.6, 0.11], [0.8, 0.11], [1, 0.02]])
 
 
 def airport_dataset(train: int = 150, test: int = 24) -> Dataset:
-    return generated(lambda seed, name: Airport.plan(seed).labelled(name), train, test)
+    return generated_dataset(lambda seed, name: Airport.plan(seed).labelled(name), train, test)
 
 
 @dataclass

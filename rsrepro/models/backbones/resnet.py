@@ -7,8 +7,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from rsrepro.models.backbones.resnet_quarter import quarter_of
 from rsrepro.models.layers import LastThreeMaps, conv_bn_relu
-from rsrepro.models.resnet_quarter import quarter_of
 
 
 @dataclass(frozen=True)

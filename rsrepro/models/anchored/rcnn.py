@@ -9,9 +9,9 @@ lazy from torchvision.models.detection.image_list import ImageList
 lazy from torchvision.ops import MultiScaleRoIAlign, ps_roi_align
 
 from rsrepro.boxes.detections import Detections
+from rsrepro.models.anchored.on_darknet import OnDarknet, above
+from rsrepro.models.anchored.pyramid import LEVELS, PyramidDetector
 from rsrepro.models.detector import Detector
-from rsrepro.models.on_darknet import OnDarknet, above
-from rsrepro.models.pyramid import LEVELS, PyramidDetector
 
 
 @dataclass(frozen=True)

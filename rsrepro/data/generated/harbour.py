@@ -1,4 +1,4 @@
-"""Generated harbour scenes: the data that needs no download.
+"""Generated harbour scenes.
 
 Ships follow HRSC2016's training labels: about three to an image of some 1100 × 800 px, with a
 median length of 334 px and a median aspect of 6.2. They moor side by side along quays and piers
@@ -12,8 +12,9 @@ import numpy as np
 
 from rsrepro.boxes.corners import to_corners
 from rsrepro.boxes.iou import paired_iou
-from rsrepro.data.dataset import Dataset, LabelledImage, generated
-from rsrepro.data.painting import BOX, axes, fill, ground, mirrored, paint, weathered
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.generated import generated_dataset
+from rsrepro.data.generated.painting import BOX, axes, fill, ground, mirrored, paint, weathered
 
 _QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
 _LENGTHS = (60, 102, 253, 334, 421, 628, 780)
@@ -23,7 +24,7 @@ _WAKE = np.array([[0.8, 0], [-3, 2.5], [-1.2, 0], [-3, -2.5]])
 
 
 def harbour_dataset(train: int = 300, test: int = 100) -> Dataset:
-    return generated(lambda seed, name: Harbour.plan(seed).labelled(name), train, test)
+    return generated_dataset(lambda seed, name: Harbour.plan(seed).labelled(name), train, test)
 
 
 @dataclass

@@ -17,11 +17,11 @@ from rsrepro.boxes.detections import Detections
 from rsrepro.data.views import View
 from rsrepro.errors import InputError
 from rsrepro.losses.balance import BalancedBCE
-from rsrepro.models.darknet import MAPS, conv_bn_leaky
+from rsrepro.models.anchored.on_darknet import DarknetDetector, OnDarknet, above
+from rsrepro.models.anchored.tilted import MOST_LOG_SIZE, enclosing
+from rsrepro.models.backbones.darknet import MAPS, conv_bn_leaky
 from rsrepro.models.detector import Detector
 from rsrepro.models.layers import FIRST_LOGIT
-from rsrepro.models.on_darknet import DarknetDetector, OnDarknet, above
-from rsrepro.models.tilted import MOST_LOG_SIZE, enclosing
 
 IGNORED = -1e4  # As the logit of a background sample, it has no loss.
 # The one cut that gives each of YOLOv3's own nine anchors the grid that its authors gave it.

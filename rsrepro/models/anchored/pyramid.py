@@ -8,7 +8,7 @@ lazy from torchvision.models.detection.anchor_utils import AnchorGenerator
 lazy from torchvision.models.detection.image_list import ImageList
 lazy from torchvision.ops import FeaturePyramidNetwork
 
-from rsrepro.models.on_darknet import DarknetDetector, OnDarknet
+from rsrepro.models.anchored.on_darknet import DarknetDetector, OnDarknet
 
 LEVELS = ["fine", "middle", "coarse"]
 _ASPECTS = (0.5, 1.0, 2.0)

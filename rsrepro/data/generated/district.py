@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from rsrepro.data.airport import Airport
-from rsrepro.data.dataset import Dataset, LabelledImage, generated
+from rsrepro.data.dataset import Dataset, LabelledImage
+from rsrepro.data.generated import generated_dataset
+from rsrepro.data.generated.airport import Airport
 
 _GRIDS = ((1, 3), (1, 1), (3, 2), (1, 2))  # Rows and columns of airport scenes.
 
@@ -24,7 +25,7 @@ def district_dataset(train: int = 40, test: int = 4) -> Dataset:
             partial(_draw, parts, columns),
         )
 
-    return generated(scene, train, test)
+    return generated_dataset(scene, train, test)
 
 
 def _draw(parts: list[LabelledImage], columns: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Detectors that refine anchors, all on Darknet-53: YOLOv3 and its rivals."""
