@@ -14,11 +14,10 @@ import resource
 from dataclasses import replace
 from rsrepro.experiment import Experiment
 from rsrepro.papers.dsconv_cbam import DSCONV_CBAM
-from rsrepro.papers.vr_centernet import shortened
 from rsrepro.settings import Settings
 
 table = Experiment(DSCONV_CBAM, Settings("laptop", "dota", seeds=[0], device="cpu"))
-arm = shortened(table.baseline, 10)
+arm = table.baseline.shortened(10)
 table.run(replace(arm, testing=replace(arm.testing, measures=("objects",))))
 print(len(table.dataset.split("train")), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 from helpers import write_ssdd
 
-from rsrepro import experiment, timing
-from rsrepro.papers.vr_centernet import TABLE3, shortened
+from rsrepro import experiment
+from rsrepro.papers.vr_centernet import TABLE3
 from rsrepro.report.report import Report
 from rsrepro.settings import Settings
-from rsrepro.training import probes
+from rsrepro.training import probes, timing
 
 
 def test_runs_are_timed_in_turn_once_they_have_all_trained(tmp_path, monkeypatch):
@@ -21,7 +21,7 @@ def test_runs_are_timed_in_turn_once_they_have_all_trained(tmp_path, monkeypatch
     data, folders = write_ssdd(tmp_path / "ssdd"), {"runs": tmp_path, "results": tmp_path / "out"}
     settings = Settings(scale="laptop", data=data, seeds=[0], device="cpu", **folders)
     table = experiment.Experiment(replace(TABLE3, pictures={}), settings)
-    arm = shortened(table.baseline, 2).with_backbone("first", width=4)
+    arm = table.baseline.shortened(2).with_backbone("first", width=4)
     arm = replace(arm, testing=replace(arm.testing, measures=("costs", "full_size")))
     for _ in range(2):  # The second call trains nothing, and so must time nothing.
         table.run(arm, replace(arm, name="second"))

@@ -2,20 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from rsrepro.boxes.corners import bounds, to_rectangles
 from rsrepro.data import drawing
 from rsrepro.data.dataset import Dataset, LabelledImage
-from rsrepro.data.images import LARGE_AT_ONCE
+from rsrepro.data.images import scene_threads
 from rsrepro.data.readers.layouts import PUBLISHED, read_any
 from rsrepro.data.readers.problems import Problems, collecting, one_of_many
 from rsrepro.errors import InputError
@@ -140,7 +138,7 @@ def _decoded(
     images: Sequence[LabelledImage], dataset: Dataset, problems: Problems
 ) -> list[LabelledImage]:
     readable, unused = [], set(dataset.splits.get("unlisted", []))
-    with ThreadPoolExecutor(min(cv2.getNumThreads(), LARGE_AT_ONCE)) as pool:
+    with scene_threads() as pool:
         jobs = [pool.submit(lambda one: (one.extent, one.digest), image) for image in images]
         for image, job in zip(images, tqdm(jobs, unit="image", delay=2), strict=True):
             with collecting(problems.harmless if image in unused else problems), one_of_many:

@@ -1,5 +1,6 @@
 """Image files to RGB bytes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ from rsrepro.errors import InputError
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg", ".webp")
 MAX_BYTES = 2**32
-LARGE_AT_ONCE = 4  # Scenes to decode side by side. The largest of DOTA's takes half a gigabyte.
+_LARGE_AT_ONCE = 4  # The largest of DOTA's scenes takes half a gigabyte.
 
 # OpenCV would print its own lines beside our one message.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -35,6 +36,11 @@ def read_image(path: Path) -> np.ndarray:
     # Sensors of 10, 12 or 14 bits save 16-bit files, which would be black at the full range.
     white = next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if pixels.max() < 2**bits)
     return cv2.convertScaleAbs(pixels, alpha=255 / white)
+
+
+def scene_threads() -> ThreadPoolExecutor:
+    """For work that holds a whole decoded scene in each thread."""
+    return ThreadPoolExecutor(min(cv2.getNumThreads(), _LARGE_AT_ONCE))
 
 
 def image_extent(path: Path) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -16,7 +15,7 @@ from tqdm import tqdm
 from rsrepro.boxes.corners import from_bounds, untangle
 from rsrepro.data.dataset import Dataset, LabelledImage, Source
 from rsrepro.data.drawing import write_picture
-from rsrepro.data.images import LARGE_AT_ONCE
+from rsrepro.data.images import scene_threads
 from rsrepro.data.tiles import Tile, stepped_tiles
 from rsrepro.errors import InputError
 from rsrepro.files import write_text
@@ -74,7 +73,7 @@ def tiled(dataset: Dataset, tiling: Tiling, cache: Path) -> Dataset:
     A scene is decoded once, ever: its tiles and the sums of its pixels stay under `cache`.
     """
     scenes = list(dict.fromkeys(scene for part in dataset.splits.values() for scene in part))
-    with ThreadPoolExecutor(min(cv2.getNumThreads(), LARGE_AT_ONCE)) as pool:
+    with scene_threads() as pool:
         work = pool.map(partial(_cut, tiling=tiling, cache=cache), scenes)
         progress = tqdm(work, "tiling", len(scenes), unit="scene", delay=2)
         cut = dict(zip(scenes, progress, strict=True))

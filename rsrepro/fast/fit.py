@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -88,7 +87,7 @@ def train(
             # Making the first optimiser imports much of PyTorch, which takes seconds.
             make_optimiser(model, arm.schedule)
             seconds = max(deadline - time.time(), 1e-3)
-            arm = replace(arm, schedule=replace(arm.schedule, seconds=seconds))
+            arm = arm.with_schedule(seconds=seconds)
         path = out / f"checkpoint-{key}.safetensors"
         progress = loop.train(
             model, Batches(crops, arm, seed, len(dataset.classes)), hardware, path

@@ -1,19 +1,17 @@
 """From image files to files of detections."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from rsrepro.boxes.detections import Detections
 from rsrepro.data import writers
 from rsrepro.data.drawing import annotated, write_picture
-from rsrepro.data.images import LARGE_AT_ONCE, read_image
+from rsrepro.data.images import read_image, scene_threads
 from rsrepro.data.readers.folders import entries
 from rsrepro.errors import InputError
 from rsrepro.fast.trained import TrainedDetector
@@ -74,7 +72,7 @@ def detect_files(
         except (InputError, OSError) as error:
             failures[name] = str(error)
 
-    with ThreadPoolExecutor(min(cv2.getNumThreads(), LARGE_AT_ONCE)) as pool:
+    with scene_threads() as pool:
         list(pool.map(draw, found if drawn else ()))
     return Detected(found, list(failures.values()))
 

@@ -19,7 +19,6 @@ from rsrepro.models.centernet import CenterNet
 from rsrepro.models.codes.size import SizeCode
 from rsrepro.papers import yolov3
 from rsrepro.papers.claims import LOST, Difference, Ratio, Table, Tie
-from rsrepro.papers.vr_centernet import shortened
 from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 
 # The paper's "α = 2" is the exponent that we call γ. Unlike VR-CenterNet's, its loss has no factor.
@@ -60,17 +59,13 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
         testing=replace(_PAPER_TESTING, nms_iou=yolov3.NMS_IOU),
     )
     if scale == "laptop":
-        return _brief(arm, steps=100, batch=6) if dataset.generated else arm
+        return arm.with_schedule(batch=6).shortened(100) if dataset.generated else arm
     smoke = replace(
-        _brief(arm, steps=2, batch=4),
+        arm.with_schedule(batch=4).shortened(2),
         detector=replace(_NETWORK, backbone=Hourglass104(width=4), head_width=4),
         views=replace(arm.views, size=arm.views.input_side, mosaic=1, zoom=None, levels=1),
     )
-    return replace(smoke, testing=replace(arm.testing, measures=(*_MEASURES[:-1], "losses")))
-
-
-def _brief(arm: Arm, steps: int, batch: int) -> Arm:
-    return shortened(replace(arm, schedule=replace(arm.schedule, batch=batch)), steps)
+    return smoke.with_testing(measures=(*_MEASURES[:-1], "losses"))
 
 
 def rivals(baseline: Arm, dataset: Dataset) -> list[Arm]:

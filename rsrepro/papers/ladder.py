@@ -29,7 +29,7 @@ _MOST_STEPS = {"smoke": 10, "laptop": 1000}
 
 def recipe(scale: str, dataset: Dataset) -> Arm:
     """Table 3's baseline on a short schedule, which is what the fast recipe is for."""
-    return vr_centernet.shortened(vr_centernet.recipe(scale, dataset), _MOST_STEPS.get(scale))
+    return vr_centernet.recipe(scale, dataset).shortened(_MOST_STEPS.get(scale))
 
 
 LADDER = replace(

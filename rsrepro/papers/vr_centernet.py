@@ -51,17 +51,9 @@ _SCALES = {"paper": PAPER, "laptop": LAPTOP, "smoke": SMOKE}
 _GENERATED_STEPS = 400
 
 
-def shortened(arm: Arm, most_steps: int | None) -> Arm:
-    """With at most so many steps, and the same share of them to warm up."""
-    schedule = arm.schedule
-    steps = min(schedule.steps, most_steps or schedule.steps)
-    warmup = schedule.warmup_steps * steps // schedule.steps
-    return replace(arm, schedule=replace(schedule, steps=steps, warmup_steps=warmup))
-
-
 def recipe(scale: str, dataset: Dataset) -> Arm:
     """The baseline at a scale."""
-    arm = shortened(_SCALES[scale], _GENERATED_STEPS if dataset.generated else None)
+    arm = _SCALES[scale].shortened(_GENERATED_STEPS if dataset.generated else None)
     if scale == "paper":
         return arm
     # Shrink the images until nineteen objects in twenty are no longer than a crop.

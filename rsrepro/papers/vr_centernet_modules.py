@@ -24,10 +24,10 @@ _TWO_ROUNDINGS = 0.1
 
 def recipe(scale: str, dataset: Dataset) -> Arm:
     """The baseline at a scale."""
-    arm = vr_centernet.shortened(vr_centernet.recipe(scale, dataset), _MOST_STEPS.get(scale))
-    arm = vr_centernet.shortened(arm, _GENERATED_STEPS if dataset.generated else None)
+    arm = vr_centernet.recipe(scale, dataset).shortened(_MOST_STEPS.get(scale))
+    arm = arm.shortened(_GENERATED_STEPS if dataset.generated else None)
     if scale == "laptop":  # Chosen for the baseline on a validation part of UCAS-AOD.
-        arm = replace(arm, schedule=replace(arm.schedule, optimiser="muon", learning_rate=8e-3))
+        arm = arm.with_schedule(optimiser="muon", learning_rate=8e-3)
     detector = PAPER.detector
     if scale == "smoke":
         arm = replace(arm, views=replace(arm.views, tile_overlap=0))

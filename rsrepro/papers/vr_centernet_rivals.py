@@ -41,7 +41,7 @@ def recipe(scale: str, dataset: Dataset) -> Arm:
         arm = arm.with_detector(arm.name, head_width=_LAPTOP_HEADS)
         arm = arm.with_backbone(arm.name, width=_LAPTOP_WIDTH)
     if scale == "smoke":
-        arm = vr_centernet.shortened(arm, _SMOKE_STEPS)
+        arm = arm.shortened(_SMOKE_STEPS)
         arm = replace(arm, views=replace(arm.views, size=_DARKNET_SIZE, zoom=None))
     return _whole(arm)
 
@@ -64,7 +64,7 @@ def at_own_rate(arm: Arm, scale: str) -> Arm:
     """With the learning rate that suited it best. Only the laptop scale has been searched."""
     if scale != "laptop" or arm.name not in _LAPTOP_RATES:
         return arm
-    return replace(arm, schedule=replace(arm.schedule, learning_rate=_LAPTOP_RATES[arm.name]))
+    return arm.with_schedule(learning_rate=_LAPTOP_RATES[arm.name])
 
 
 def fast_recipe(baseline: Arm, dataset: Dataset) -> Arm:
@@ -72,11 +72,7 @@ def fast_recipe(baseline: Arm, dataset: Dataset) -> Arm:
     arm = fast.recipe(dataset, 1, pretrained=False)
     crops_a_step = arm.schedule.batch * arm.views.mosaic**2
     steps = max(baseline.schedule.steps * baseline.schedule.batch // crops_a_step, 1)
-    return replace(
-        arm,
-        schedule=replace(arm.schedule, steps=steps),
-        testing=replace(arm.testing, measures=baseline.testing.measures),
-    )
+    return arm.with_schedule(steps=steps).with_testing(measures=baseline.testing.measures)
 
 
 def _beats(name: str, arm: str, printed: float | None = None) -> Difference:

@@ -16,7 +16,6 @@ from rsrepro.models.anchored.ssd import SSD
 from rsrepro.models.anchored.yolo import YOLOv3
 from rsrepro.models.backbones.darknet import Darknet53
 from rsrepro.models.detector import DetectorConfig
-from rsrepro.papers.vr_centernet import shortened
 from rsrepro.training.arm import Arm, Measure, Schedule, Testing
 
 NMS_IOU = 0.45
@@ -67,7 +66,7 @@ class Prescription:
         schedule = _SMOKE_SCHEDULE if scale == "smoke" else _LAPTOP_SCHEDULE
         arm = self._arm(dataset, NARROW[scale], views, schedule, pretrained=False)
         arm = arm.with_detector(arm.name, by_size=self.laptop_by_size)
-        return shortened(arm, self.generated_steps if dataset.generated else self.laptop_steps)
+        return arm.shortened(self.generated_steps if dataset.generated else self.laptop_steps)
 
     def _arm(
         self,

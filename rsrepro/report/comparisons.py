@@ -26,8 +26,7 @@ def trained(report: Report, others: Mapping[str, Mapping[str, float]] = {}) -> p
     """
     configs = {record.arm: record.config for record in report.records}.values()
     names = report.data["scored_classes"]
-    metrics = {name: f"ap50/{name}" for name in names if names[1:]}
-    metrics = {f"AP50, {name}": metric for name, metric in metrics.items()}
+    metrics = {f"AP50, {name}": f"ap50/{name}" for name in names if names[1:]}
     metrics |= {name: metric for metric, name in METRICS.items()}
     frame = spreads(report, metrics)
     frame.insert(1, "backbone", [one["detector.backbone"] for one in configs])

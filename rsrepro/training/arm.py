@@ -103,6 +103,18 @@ class Arm:
         detector: Any = self.detector
         return self.with_detector(name, backbone=replace(detector.backbone, **changes))
 
+    def with_schedule(self, **changes: Any) -> Self:
+        return replace(self, schedule=replace(self.schedule, **changes))
+
+    def with_testing(self, **changes: Any) -> Self:
+        return replace(self, testing=replace(self.testing, **changes))
+
+    def shortened(self, most_steps: int | None) -> Self:
+        """With at most so many steps, and the same share of them to warm up."""
+        steps = min(self.schedule.steps, most_steps or self.schedule.steps)
+        warmup = self.schedule.warmup_steps * steps // self.schedule.steps
+        return self.with_schedule(steps=steps, warmup_steps=warmup)
+
     @property
     def pixels_a_step(self) -> int:
         return self.schedule.batch * self.views.input_side**2

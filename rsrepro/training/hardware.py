@@ -78,6 +78,9 @@ class Hardware:
     def place[Model: torch.nn.Module](self, model: Model) -> Model:
         return model.to(memory_format=torch.channels_last).to(self.device)
 
+    def send(self, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {name: one.to(self.device, non_blocking=True) for name, one in tensors.items()}
+
     def autocast(self) -> torch.autocast:
         is_half = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if is_half else None, is_half)

@@ -43,9 +43,7 @@ def passes_needed(arm: Arm, dataset: Dataset, hardware: Hardware) -> int:
         saved.clear()
         images, targets = batches.pieces(0, [0, inputs])[0]
         with saved_tensors_hooks(note, lambda tensor: tensor), hardware.autocast():
-            model(
-                images.to(hardware.device), {k: v.to(hardware.device) for k, v in targets.items()}
-            )
+            model(images.to(hardware.device), hardware.send(targets))
         return sum(saved.values())
 
     # The difference leaves out the weights, which are saved too.

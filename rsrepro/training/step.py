@@ -57,7 +57,7 @@ class Stepper:
         total = self._summed(torch.full((), float(sum(counts)), device=device)).clamp(min=1)
         shares: list[Tensor] = []
         for (images, targets), count in zip(pieces, counts, strict=True):
-            targets = {name: value.to(device, non_blocking=True) for name, value in targets.items()}
+            targets = self.hardware.send(targets)
             is_last = len(shares) == len(pieces) - 1
             with self.shared.no_sync() if self.shared and not is_last else nullcontext():
                 with self.hardware.autocast():

@@ -14,13 +14,7 @@ from rsrepro.metrics import angles
 from rsrepro.metrics.coco import CocoScores
 from rsrepro.metrics.kappa import Confusion, kappa
 from rsrepro.metrics.matching import match
-from rsrepro.metrics.scores import (
-    THRESHOLDS,
-    band_profile,
-    bands,
-    mean_ap,
-    rounded,
-)
+from rsrepro.metrics.scores import THRESHOLDS, band_profile, bands, mean_ap, rounded
 from rsrepro.training.measures.tested import Tested
 
 _STRENGTHS = (0.4, 0.6, 0.8)

@@ -10,9 +10,7 @@ import torch
 
 from rsrepro.boxes.anchors import mean_best_iou
 from rsrepro.losses.balance import log_ease
-from rsrepro.metrics.scores import (
-    rounded,
-)
+from rsrepro.metrics.scores import rounded
 from rsrepro.models.anchored.yolo import IGNORED, YOLODetector
 from rsrepro.training import probes
 from rsrepro.training.measures.tested import Tested
@@ -58,8 +56,7 @@ def ease(run: Tested) -> None:
         images, targets = run.batches[step]
         with torch.inference_mode(), hardware.autocast():
             _, boxes, confidence, _ = model.predictions(images.to(hardware.device))
-            targets = {name: value.to(hardware.device) for name, value in targets.items()}
-            logits, has_object = model.taught(confidence, boxes, targets)
+            logits, has_object = model.taught(confidence, boxes, hardware.send(targets))
             samples = logits[logits != IGNORED], has_object[logits != IGNORED]
             ease += log_ease(*samples).exp().tolist()
             losses += model.config.entropy(*samples).tolist()

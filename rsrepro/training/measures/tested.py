@@ -9,10 +9,7 @@ import numpy as np
 from rsrepro.boxes.detections import Detections
 from rsrepro.data.dataset import Dataset, LabelledImage
 from rsrepro.metrics.matching import Matches, match
-from rsrepro.metrics.scores import (
-    rounded,
-    scene_weights,
-)
+from rsrepro.metrics.scores import rounded, scene_weights
 from rsrepro.training.batches import Batches
 from rsrepro.training.predict import Predictor
 from rsrepro.training.record import Record
