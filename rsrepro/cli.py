@@ -200,12 +200,16 @@ def detect(
         bool, Option("--pictures", help="Also draw boxes of --min-score, or of 0.3, on each image.")
     ] = False,
     split: Annotated[str | None, _option("NAME", "Only this split of a data set.")] = None,
+    zoom: Annotated[
+        float, _option("Z", "Shrink images first. It is faster, and misses the smallest objects.")
+    ] = 1.0,
     device: Annotated[str, _option("NAME", "auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Find objects in images of any size."""
     named = named_images(images, split)  # Before PyTorch, so that a wrong path is told at once.
     drawn = (0.3 if min_score is None else min_score) if pictures else None
-    done = fast.detect_files(fast.load(run, device, min_score), named, out, layout.value, drawn)
+    detector = fast.load(run, device, min_score, zoom)
+    done = fast.detect_files(detector, named, out, layout.value, drawn)
     if done.found:
         print(f"{sum(map(len, done.found.values()))} boxes in {len(done.found)} images: {out}")
     if done.failures:

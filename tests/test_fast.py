@@ -24,6 +24,7 @@ from rsrepro.data.images import read_image
 from rsrepro.data.inputs import named_images
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError, OutOfTimeError
+from rsrepro.fast.int8 import Int8Conv
 from rsrepro.metrics.evaluate import evaluate
 from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
@@ -58,6 +59,36 @@ def test_a_gpu_and_a_cpu_find_the_same_boxes(run, bars):
     on_gpu, on_cpu = (fast.load(run, device, 0.3).detect(image) for device in ("cuda", "cpu"))
     assert len(on_gpu) == len(on_cpu) == 2
     assert min(shapely_iou(on_gpu.corners, box).max() for box in on_cpu.corners) > 0.95
+
+
+def test_integers_find_the_boxes_that_floats_do(run, bars, monkeypatch):
+    quick = fast.load(run, "cpu", 0.3)
+    if not any(isinstance(layer, Int8Conv) for layer in quick.predictor.model.modules()):
+        pytest.skip("this processor does not detect in integers")
+    monkeypatch.setattr("rsrepro.fast.trained.gains_from_int8", lambda _: False)
+    exact = fast.load(run, "cpu", 0.3)
+    for image in sorted(bars.glob("JPEGImages/*"))[-8:]:
+        found, expected = quick.detect(image), exact.detect(image)
+        assert len(found) and found.scores == pytest.approx(expected.scores, abs=0.03)
+        assert min(shapely_iou(found.corners, box).max() for box in expected.corners) > 0.95
+
+
+def test_zoom_undoes_an_enlargement_and_keeps_the_images_frame(run, bars, tmp_path):
+    pixels = read_image(bars / "JPEGImages/000030.jpg")
+    cv2.imwrite(str(tmp_path / "large.png"), pixels.repeat(4, axis=0).repeat(4, axis=1))
+    options = "--zoom", 0.25, "--min-score", 0.3, "--out", tmp_path / "found"
+    assert rsrepro("detect", run, tmp_path / "large.png", *options).returncode == 0
+    small = fast.load(run, min_score=0.3)
+    (found,) = read_task1(task1_files(tmp_path / "found"), ["large"], small.classes)
+    expected = 4 * small.detect(pixels).corners
+    assert len(found) == len(expected) == 2
+    assert min(shapely_iou(found.corners, box).max() for box in expected) > 0.9
+
+
+@pytest.mark.parametrize("zoom", [0, -1, 1.5, float("nan")])
+def test_a_zoom_that_does_not_shrink_is_refused(run, zoom):
+    with pytest.raises(InputError, match="zoom is"):
+        fast.load(run, zoom=zoom)
 
 
 def test_objects_on_seams_appear_once_and_whole(run, rng):
@@ -164,8 +195,9 @@ def test_detectors_of_older_formats_still_open(run, tmp_path, version, light_ste
     assert stored.backbone.get_submodule(name).weight.shape == shape
     checkpoint.save(tmp_path / "weights.safetensors", stored, None, checkpoint.Progress())
     images = torch.randint(255, (1, 32, 32, 3), dtype=torch.uint8)
-    with torch.autocast("cpu"):
-        features = fast.load(tmp_path, "cpu").predictor.model.features(images)
+    predictor = fast.load(tmp_path, "cpu").predictor
+    with predictor.hardware.autocast():
+        features = predictor.model.features(images)
     assert torch.allclose(features.float(), stored.features(images), atol=0.02)
 
 

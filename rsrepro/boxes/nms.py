@@ -34,7 +34,8 @@ def nms(found: Detections, iou: float, most: int | None = None) -> Detections:
         for better, worse in zip(*clashes(*pairs), strict=True):
             if alive[better]:
                 alive[worse] = False
-        if most is not None and alive[: start + _BLOCK].sum() >= most:
+        is_full = most is not None and alive[: start + _BLOCK].sum() >= most
+        if is_full or start + _BLOCK >= len(found):
             break
         kept = block[alive[block]]
         sources, neighbours = tree.query(outlines[kept])

@@ -1,7 +1,7 @@
 """A trained detector, and the folder that stores it. See docs/records.md."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from rsrepro.data.dataset import Dataset
 from rsrepro.data.images import read_image
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
+from rsrepro.fast.int8 import gains_from_int8, quantise
 from rsrepro.files import write_text
 from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
@@ -55,13 +56,20 @@ def describe(run: Path, arm: Arm, dataset: Dataset, training: dict[str, Any]) ->
     write_text(run / DESCRIPTION, json.dumps(facts, indent=1) + "\n")
 
 
-def load(run: Path | str, device: str = "auto", min_score: float | None = None) -> TrainedDetector:
-    """The detector that `train` left in the folder `run`. Loading runs no code from it."""
+def load(
+    run: Path | str, device: str = "auto", min_score: float | None = None, zoom: float = 1.0
+) -> TrainedDetector:
+    """The detector that `train` left in the folder `run`. Loading runs no code from it.
+
+    It shrinks images by `zoom` more than it did in training. Boxes stay in the images' own frame.
+    """
     run = Path(run)
     if not (run / WEIGHTS).is_file():
         raise InputError(f"{run}: no finished detector. Give the --out folder of `rsrepro train`.")
     if min_score is not None and not 0 <= min_score <= 1:
         raise InputError(f"The least score is {min_score}. Give a number from 0 to 1.")
+    if not 0 < zoom <= 1:
+        raise InputError(f"zoom is {zoom}. Give a number above 0, up to 1.")
     try:
         facts = json.loads((run / DESCRIPTION).read_bytes())
         if facts["format"] > FORMAT:
@@ -75,6 +83,7 @@ def load(run: Path | str, device: str = "auto", min_score: float | None = None) 
             knows_level=facts["format"] > 1 and network["knows_level"],
         ).build(len(classes))
         views, offset = Views(**facts["views"]), float(facts["label_offset"])
+        views = replace(views, zoom=zoom * facts["views"]["zoom"])
         stored = facts["testing"]
         testing = Testing(
             stored["min_score"] if min_score is None else min_score, stored["nms_iou"]
@@ -87,4 +96,6 @@ def load(run: Path | str, device: str = "auto", min_score: float | None = None) 
         ) from None
     hardware = Hardware.choose(device)
     ready = hardware.place(model).for_testing(hardware.precision)
+    if gains_from_int8(hardware):
+        quantise(ready)
     return TrainedDetector(classes, Predictor(ready, views, testing, hardware, offset))

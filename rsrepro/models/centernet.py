@@ -224,7 +224,8 @@ class CenterNetDetector(Detector):
         logits = self.heatmap_head(features).float()
         scores = logits.sigmoid()
         is_peak = (logits == max_pool2d(logits, 3, stride=1, padding=1)) & (scores > min_score)
-        peaks = is_peak.nonzero()
+        if not len(peaks := is_peak.nonzero()):
+            return [Detections()] * len(images)
         found = Detections.join(
             self._at_peaks(some, features, scores) for some in peaks.split(_PEAKS_AT_ONCE)
         )
