@@ -20,7 +20,7 @@ from rsrepro.training.hardware import Hardware
 
 _ONCE = [pieces.start, pieces.nms, pieces.scoring, pieces.step, pieces.modules, races.settings]
 _EACH_SEED = [races.sixth, races.ten]
-_FIRST_SEED = [races.ucas_aod, races.dota, races.scenes]
+_FIRST_SEED = [races.detect, races.ucas_aod, races.dota, races.scenes]
 _ON_GPU = [pieces.gpu_tests, pieces.gpu_step]
 PARTS = {part.__name__: part for part in [*_ONCE, *_EACH_SEED, *_FIRST_SEED, races.hour, *_ON_GPU]}
 _ON_REQUEST = [races.hour, *([] if torch.cuda.is_available() else _ON_GPU)]

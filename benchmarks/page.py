@@ -51,10 +51,10 @@ def text() -> str:
     }
     return templates.get_template("speed.md").render(
         kept=kept,
-        learnt=LEARNT_AP50,
+        least_ap50=LEARNT_AP50,
         sides=_SIDES,
         spread=spread,
-        least=lambda *path: min(values(*path)),
+        learnt=lambda *path: min(values(*path, "ap50")) >= LEARNT_AP50,
         mean=lambda *path: fmean(values(*path)),
     )
 

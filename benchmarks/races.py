@@ -20,6 +20,8 @@ from rsrepro.metrics.scores import named_scores
 
 _SEARCH_MINUTES = 10  # In shorter runs it has hardly begun, and the ranking misleads.
 _OTHER_MINUTES = 5
+_DETECT_MINUTES = 3
+_ZOOMS = (1, 0.7)  # The default, and half its pixels.
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,6 @@ class Race:
             "scratch": self.ours(name, minutes, from_scratch=True),
         }
 
-    def detect_speeds(self, *runs: str) -> dict[str, float]:
-        dataset = self.read("ssdd")
-        speeds = {"peer": isolated(peer.images_a_second, self.peer, dataset, self.work / "peer")}
-        return speeds | {run: isolated(_images_a_second, self.work / run, dataset) for run in runs}
-
 
 def scores(dataset: Dataset, found: list[Detections]) -> dict[str, float]:
     named = named_scores(match(dataset.split("test"), found, dataset.classes, "ignore"))
@@ -71,10 +68,11 @@ def _found(detector: fast.TrainedDetector, dataset: Dataset) -> list[Detections]
     return [replace(boxes, labels=labels[boxes.labels]) for boxes in found]
 
 
-def _images_a_second(run: Path, dataset: Dataset) -> float:
-    detector = fast.load(run, "cpu")
+def _detection(run: Path, dataset: Dataset, zoom: float) -> dict[str, float]:
+    detector = fast.load(run, "cpu", zoom=zoom)
     files = {image.name: image.source for image in dataset.split("test")}
-    return len(files) / seconds(lambda: fast.detect_files(detector, files, run / "found"), 3)
+    taken = seconds(lambda: fast.detect_files(detector, files, run / "found"), 3)
+    return {"images_a_second": len(files) / taken} | scores(dataset, _found(detector, dataset))
 
 
 def settings(race: Race) -> dict[str, Any]:
@@ -100,8 +98,21 @@ def sixth(race: Race) -> dict[str, Any]:
 
 
 def ten(race: Race) -> dict[str, Any]:
-    results = race.equal_time("ssdd", 10) | {"imagenet": race.ours("ssdd", 10, from_scratch=False)}
-    return results | {"detect": race.detect_speeds("scratch", "imagenet")}
+    return race.equal_time("ssdd", 10) | {"imagenet": race.ours("ssdd", 10, from_scratch=False)}
+
+
+def detect(race: Race) -> dict[str, Any]:
+    """The peer is timed with no boxes to keep, so one epoch gives its speed. `sixth` has its AP."""
+    dataset, work = race.read("ssdd"), race.work / "peer"
+    isolated(peer.train, race.peer, dataset, work, race.seed, {"epochs": 1})
+    for from_scratch in (True, False):
+        race.ours("ssdd", _DETECT_MINUTES, from_scratch)
+    theirs = isolated(peer.images_a_second, race.peer, dataset, work)
+    ours = {
+        run: {f"{zoom:g}": isolated(_detection, race.work / run, dataset, zoom) for zoom in _ZOOMS}
+        for run in ("scratch", "imagenet")
+    }
+    return {"minutes": _DETECT_MINUTES, "peer": theirs, "ours": ours}
 
 
 def hour(race: Race) -> dict[str, Any]:
