@@ -9,6 +9,7 @@ from rsrepro.training.hardware import Hardware
 # Taking that bit from the weights instead costs more AP.
 _HIGHEST = 127
 _HALF, _TINY = torch.tensor(0.5), 1e-12
+_AS_FLOATS = 1.0, 0, torch.float32, "none", (), ""  # The output's scale, zero, type and activation.
 
 
 def gains_from_int8(hardware: Hardware) -> bool:
@@ -43,7 +44,6 @@ class Int8Conv(nn.Module):
         # `max` would copy a channels-last map, and a direct cast to uint8 is not vectorised.
         step = max(x.amax().item(), _TINY) / _HIGHEST
         rounded = torch.add(_HALF, x, alpha=1 / step).to(torch.int8).view(torch.uint8)
-        as_floats = 1.0, 0, torch.float32, "none", [], ""
         return torch.ops.onednn.qconv_pointwise(
-            rounded, step, 0, *self.weights, *self.geometry, *as_floats
+            rounded, step, 0, *self.weights, *self.geometry, *_AS_FLOATS
         )
