@@ -24,7 +24,6 @@ from rsrepro.data.images import read_image
 from rsrepro.data.inputs import named_images
 from rsrepro.data.readers.task1 import read_task1, task1_files
 from rsrepro.errors import InputError, OutOfTimeError
-from rsrepro.fast.int8 import Int8Conv
 from rsrepro.metrics.evaluate import evaluate
 from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
@@ -59,18 +58,6 @@ def test_a_gpu_and_a_cpu_find_the_same_boxes(run, bars):
     on_gpu, on_cpu = (fast.load(run, device, 0.3).detect(image) for device in ("cuda", "cpu"))
     assert len(on_gpu) == len(on_cpu) == 2
     assert min(shapely_iou(on_gpu.corners, box).max() for box in on_cpu.corners) > 0.95
-
-
-def test_integers_find_the_boxes_that_floats_do(run, bars, monkeypatch):
-    quick = fast.load(run, "cpu", 0.3)
-    if not any(isinstance(layer, Int8Conv) for layer in quick.predictor.model.modules()):
-        pytest.skip("this processor does not detect in integers")
-    monkeypatch.setattr("rsrepro.fast.trained.gains_from_int8", lambda _: False)
-    exact = fast.load(run, "cpu", 0.3)
-    for image in sorted(bars.glob("JPEGImages/*"))[-8:]:
-        found, expected = quick.detect(image), exact.detect(image)
-        assert len(found) and found.scores == pytest.approx(expected.scores, abs=0.03)
-        assert min(shapely_iou(found.corners, box).max() for box in expected.corners) > 0.95
 
 
 def test_zoom_undoes_an_enlargement_and_keeps_the_images_frame(run, bars, tmp_path):

@@ -12,7 +12,6 @@ from safetensors.torch import save_file
 from rsrepro.boxes.corners import to_corners
 from rsrepro.data.dataset import Dataset
 from rsrepro.data.views import View
-from rsrepro.fast.int8 import Int8Conv, gains_from_int8
 from rsrepro.fast.recipe import recipe
 from rsrepro.losses.focal import SoftFocalLoss
 from rsrepro.models import centernet, weights
@@ -22,7 +21,6 @@ from rsrepro.models.codes.log import LogCode, box_errors
 from rsrepro.models.heatmap import EllipticalHeatmap
 from rsrepro.models.turns import share_turns
 from rsrepro.training.arm import Schedule
-from rsrepro.training.hardware import Hardware
 from rsrepro.training.muon import Muon, orthogonalised
 
 LIGHT = ResNetTrunk(width=16, blocks=(1, 1, 1), channels=16, centred=True)
@@ -124,22 +122,6 @@ def test_a_crowd_of_peaks_is_decoded_a_part_at_a_time_to_the_same_boxes(monkeypa
     for whole, joined in zip(at_once, in_parts, strict=True):
         assert np.allclose(whole.corners, joined.corners, atol=1e-3)
         assert np.allclose(whole.scores, joined.scores) and (whole.labels == joined.labels).all()
-
-
-@pytest.mark.skipif(
-    not gains_from_int8(Hardware(torch.device("cpu"), torch.float32)), reason="needs x86"
-)
-@pytest.mark.parametrize("brightness", [0, 1e-3, 1, 1e4])
-@pytest.mark.parametrize("stride", [1, 2])
-def test_an_integer_convolution_is_the_float_one_at_any_scale(brightness, stride):
-    torch.manual_seed(0)
-    conv, x = torch.nn.Conv2d(16, 8, 3, stride, 1), brightness * torch.rand(2, 16, 9, 14)
-    x[0] = brightness
-    with torch.no_grad():
-        # With the flat input, the first two make the largest sums that there can be.
-        conv.weight[0], conv.weight[1], conv.weight[2] = 0.02, -0.02, 0
-        expected = conv(x)
-    assert torch.allclose(Int8Conv(conv)(x), expected, atol=0.02 * brightness + 1e-6)
 
 
 def test_timm_weights_give_timm_features(tmp_path):

@@ -12,7 +12,6 @@ from rsrepro.data.dataset import Dataset
 from rsrepro.data.images import read_image
 from rsrepro.data.views import Views
 from rsrepro.errors import InputError
-from rsrepro.fast.int8 import gains_from_int8, quantise
 from rsrepro.files import write_text
 from rsrepro.models.backbones.resnet import ResNetTrunk
 from rsrepro.models.centernet import CenterNet
@@ -96,6 +95,4 @@ def load(
         ) from None
     hardware = Hardware.choose(device)
     ready = hardware.place(model).for_testing(hardware.precision)
-    if gains_from_int8(hardware):
-        quantise(ready)
     return TrainedDetector(classes, Predictor(ready, views, testing, hardware, offset))
